@@ -1,0 +1,3 @@
+from bbos_asr.cli import main
+
+main()

@@ -1,0 +1,66 @@
+"""The `bbos-asr` command. Each module here is one subcommand, named as the module is.
+
+A module defines `command` and imports the library inside it, so `--help` stays quick.
+"""
+
+from __future__ import annotations
+
+import gc
+import logging
+import signal
+import sys
+from typing import Any
+
+import click
+
+from bbos_asr import __version__
+from bbos_asr.cli._group import PackageGroup
+from bbos_asr.errors import BbosError
+
+
+class _Root(PackageGroup):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BbosError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}.") from error
+        except MemoryError as error:
+            raise click.ClickException("out of memory. Use less input or fewer jobs.") from error
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + record.getMessage(), err=True)
+
+
+@click.group(cls=_Root, package=__name__, context_settings={"show_default": True})
+@click.version_option(__version__, prog_name="bbos-asr")
+@click.option("--quiet", "-q", is_flag=True, help="Print warnings, but no progress.")
+def cli(quiet: bool) -> None:
+    """Train count-based language models, compile them, rescore with them and score the result.
+
+    \b
+    Example:
+      bbos-asr train kn train.txt -o lm.arpa
+      bbos-asr ppl lm.arpa test.txt
+    """
+    logger = logging.getLogger("bbos_asr")
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    logger.handlers = [_Stderr()]
+
+
+def main() -> None:
+    # Data lives in arrays, so collections would only walk the libraries' own objects.
+    gc.set_threshold(1_000_000)
+    # A queue ends jobs with SIGTERM; unwinding removes their partial files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        cli(prog_name="bbos-asr")
+    finally:
+        gc.freeze()

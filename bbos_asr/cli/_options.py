@@ -1,0 +1,52 @@
+"""Arguments and options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from bbos_asr.parallel import Workers, available_cores
+
+Command = Callable[..., Any]
+
+INPUT_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+
+
+class Numbers(click.ParamType):
+    """A comma-separated list of finite numbers."""
+
+    name = "N,N,..."
+
+    def __init__(self, kind: type = float) -> None:
+        self._kind = kind
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        try:
+            numbers = tuple(self._kind(part) for part in value.split(","))
+        except ValueError:
+            numbers = ()
+        if not numbers or not all(map(math.isfinite, numbers)):
+            self.fail(f"{value!r} is not a list of numbers with commas between them.", param, ctx)
+        return numbers
+
+
+def output_option(metavar: str, help: str) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", required=True, metavar=metavar, help=help)
+
+
+def workers_options(command: Command) -> Command:
+    """Add `--nj` and `--scheduler`, which reach the command as one `workers` argument."""
+
+    @click.option("--nj", type=click.IntRange(min=1), help="Parallel jobs.  [default: all cores]")
+    @click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask scheduler.")
+    @functools.wraps(command)
+    def with_workers(*args: Any, nj: int | None, scheduler: str | None, **kwargs: Any) -> Any:
+        return command(*args, workers=Workers(nj or available_cores(), scheduler), **kwargs)
+
+    return with_workers

@@ -1,0 +1,118 @@
+"""Reading plain or compressed input, and writing output that is either whole or absent."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from xopen import xopen
+
+from bbos_asr.errors import BbosError, InputError
+
+StrPath = str | os.PathLike[str]
+
+MAX_LINE_BYTES = 1 << 28
+NOT_UTF8 = "this is not UTF-8 text. Save it as UTF-8, or convert it with iconv."
+
+# Words part at ASCII blanks alone, as in Kaldi: a no-break space belongs to its word.
+split_words = re.compile(r"[^\x00-\x20]+").findall
+
+
+def cache_dir() -> Path:
+    """Where downloads and derived data are kept between runs."""
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("BBOS_ASR_CACHE") or base / "bbos-asr")
+
+
+class _Decompressed(io.RawIOBase):
+    """Gives read errors the name of their file, whichever decompressor raised them."""
+
+    def __init__(self, stream: BinaryIO, path: StrPath) -> None:
+        self._stream, self._path = stream, path
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        try:
+            return self._stream.readinto(buffer)  # type: ignore[attr-defined]
+        except Exception as error:  # each decompressor has error classes of its own
+            raise InputError(
+                f"the file is cut short or damaged ({error}). Copy or create it again.", self._path
+            ) from error
+
+
+@contextmanager
+def open_bytes(path: StrPath) -> Iterator[io.BufferedReader]:
+    """Open a plain or compressed file, or standard input for `-`. The stream can `peek`."""
+    source = sys.stdin.buffer if os.fspath(path) == "-" else path
+    with xopen(source, "rb", threads=0) as stream:
+        yield io.BufferedReader(_Decompressed(stream, path), 1 << 16)
+
+
+def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
+    """Yield the number and stripped text of each line that is not blank."""
+    with open_bytes(path) as stream:
+        text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
+            if len(line) == MAX_LINE_BYTES:
+                raise InputError(f"a line may hold {MAX_LINE_BYTES >> 20} MiB.", path, number)
+            if "\0" in line or not (line.isascii() or _is_unicode(line)):
+                raise InputError(NOT_UTF8, path, number)
+            # Files that were joined with `cat` keep a byte order mark at each seam.
+            if stripped := line.strip(" \t\n\r\f\v\ufeff"):
+                yield number, stripped
+
+
+def _is_unicode(line: str) -> bool:
+    return re.search("[\udc80-\udcff]", line) is None
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """Give a scratch name that replaces `path` only if the block succeeds."""
+    if Path(path).exists() and not Path(path).is_file():
+        if Path(path).is_dir():
+            raise InputError("this is a folder. Name a file to write.", path)
+        yield Path(path)  # a device or a pipe, which must not be replaced
+        return
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".partial-{secrets.token_hex(4)}-{Path(path).name[-200:]}")
+    try:
+        yield scratch
+        scratch.replace(target)
+    except OSError as error:
+        if error.filename in (None, str(scratch)) and not isinstance(error, BrokenPipeError):
+            raise BbosError(f"{path}: cannot write: {error.strerror or error}.") from error
+        raise
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def write_bytes(path: StrPath) -> Iterator[BinaryIO]:
+    """Write atomically, compressed as the name says; `-` is standard output."""
+    if os.fspath(path) == "-":
+        yield sys.stdout.buffer
+        return
+    with atomic_path(path) as scratch, xopen(scratch, "wb", threads=0) as stream:
+        yield stream
+
+
+@contextmanager
+def write_text(path: StrPath) -> Iterator[TextIO]:
+    """`write_bytes` for UTF-8 text with Unix line ends."""
+    with write_bytes(path) as stream:
+        text = io.TextIOWrapper(stream, encoding="utf-8", newline="\n")
+        try:
+            yield text
+        finally:
+            text.detach()

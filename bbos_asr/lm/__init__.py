@@ -1,0 +1,1 @@
+"""Language models: training, mixing, pruning, storing and compiling."""

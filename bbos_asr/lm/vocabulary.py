@@ -1,0 +1,80 @@
+"""A model's words, and their int32 ids."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from bbos_asr.errors import InputError
+from bbos_asr.files import StrPath, read_lines, split_words
+from bbos_asr.kernel import Ints
+
+UNK, BOS, EOS = 0, 1, 2
+RESERVED = ("<unk>", "<s>", "</s>")
+KALDI_UNK = "<UNK>"
+MAX_WORDS = 1 << 24
+
+
+class Vocabulary:
+    """Words by id. Ids 0, 1 and 2 are always the unknown word, `<s>` and `</s>`.
+
+    The unknown word is spelt `<unk>` or `<UNK>`. Either spelling finds it, unless the vocabulary
+    lists both: then `<UNK>` is an ordinary word.
+    """
+
+    def __init__(self, words: Iterable[str]) -> None:
+        """Keep the order of `words`, after the three reserved ones, and drop repeats."""
+        distinct = dict.fromkeys(words)
+        unknown = KALDI_UNK if KALDI_UNK in distinct and "<unk>" not in distinct else "<unk>"
+        self.words = list(dict.fromkeys([unknown, *RESERVED[1:], *distinct]))
+        if len(self.words) > MAX_WORDS:
+            raise InputError(f"a vocabulary may hold {MAX_WORDS:,} words. Cap it with --vocab.")
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self.index
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self.words == other.words
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        """The id of each word."""
+        listed = dict(zip(self.words, range(len(self.words)), strict=True))
+        return {"<unk>": UNK, KALDI_UNK: UNK} | listed
+
+    def ids(self, words: Iterable[str], missing: int = UNK) -> Ints:
+        """The ids of `words`, with `missing` for those outside the vocabulary."""
+        find = self.index.get
+        return np.array([find(word, missing) for word in words], np.int32)
+
+    @cached_property
+    def signature(self) -> str:
+        """A short digest that is equal for equal sets of words."""
+        ordinary = sorted(set(self.words[len(RESERVED) :]) - {KALDI_UNK})
+        return hashlib.sha256("\n".join(ordinary).encode()).hexdigest()[:8]
+
+
+def is_graph_symbol(word: str) -> bool:
+    """Whether Kaldi keeps this name for its graphs: epsilon, or the back-off symbol."""
+    return word in ("<eps>", "#0")
+
+
+def read_vocabulary(path: StrPath) -> Vocabulary:
+    """Read the first word of each line: a word list, a `words.txt` or a lexicon."""
+    words = {
+        fields[0]
+        for _, line in read_lines(path)
+        if (fields := split_words(line)) and not line.startswith("##")  # the WSJ lists' comments
+    }
+    if {KALDI_UNK, "<unk>"} <= words:
+        words.remove("<unk>")
+    vocabulary = Vocabulary(sorted(word for word in words if not is_graph_symbol(word)))
+    if len(vocabulary) == len(RESERVED):
+        raise InputError("the vocabulary is empty. List one word a line.", path)
+    return vocabulary
