@@ -87,7 +87,7 @@ def thread_map(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> 
 def for_ranges(
     function: Callable[[int, int], object], start: int, stop: int, step: int = 1 << 18
 ) -> None:
-    """Call `function(first, last)` on consecutive pieces of a range, on threads if there are many."""
+    """Call `function(first, last)` on consecutive pieces of a range, on threads if several."""
     if stop - start <= step:
         function(start, stop)
         return

@@ -51,7 +51,7 @@ def library():
 
 @pytest.fixture(scope="session")
 def oracle():
-    """`oracle("lmplz", "-o", 3, input=b"...")` runs a peer's program and gives the finished process."""
+    """`oracle("lmplz", "-o", 3, input=b"...")` runs a peer's program to its end."""
 
     def run(name, *arguments, check=True, **options):
         program = find_program(name) or lacking(name)
@@ -64,7 +64,7 @@ def oracle():
 
 @pytest.fixture(scope="session")
 def bbos():
-    """`bbos("ppl", model, text)` runs a command; with `fails=True` it must end in one clean error."""
+    """`bbos("ppl", model, text)` runs a command; `fails=True` expects one clean error."""
 
     def run(*arguments, fails=False, input=None):
         arguments = [str(argument) for argument in arguments]
