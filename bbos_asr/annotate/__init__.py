@@ -1,0 +1,6 @@
+"""Tags, lemmas and dependencies on a text's own tokens, as arrays and as CoNLL-U."""
+
+from bbos_asr.annotate.conllu import read_conllu, write_conllu
+from bbos_asr.annotate.treebank import ROOT, Column, Treebank
+
+__all__ = ["ROOT", "Column", "Treebank", "read_conllu", "write_conllu"]
