@@ -1,0 +1,192 @@
+"""Edit alignments of many pairs at once, with the costs and ties of Kaldi or of sclite.
+
+Pairs of like length share one table, which is filled an anti-diagonal at a time. The cells of an
+anti-diagonal do not depend on each other, so each step is a few NumPy calls on a block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bbos_asr.errors import InputError
+from bbos_asr.parallel import thread_map
+
+Integers = NDArray[np.integer[Any]]
+
+SUB, DEL, INS, CORRECT, _DONE = range(5)
+MAX_LENGTH = 60_000  # a table takes a byte for each pair of words
+
+_BLOCK_CELLS = 1 << 17
+_TABLE_CELLS = 1 << 27
+_MOVE_BITS = 3
+_MOVE_MASK = (1 << _MOVE_BITS) - 1
+
+
+class Aligner(NamedTuple):
+    """An alignment has the highest total gain: 1 for a substitution, `match_gain` for a match.
+
+    Costs of 1/1/1 for SUB/DEL/INS come to a gain of 2, and costs of 4/3/3 to a gain of 3.
+    """
+
+    match_gain: int
+    preference: tuple[int, int, int]  # on ties, from the end of the utterance; SUB is the diagonal
+
+
+ALIGNERS = {"kaldi": Aligner(2, (INS, DEL, SUB)), "sclite": Aligner(3, (SUB, INS, DEL))}
+
+
+class Sequences(NamedTuple):
+    """Sequence `i` is `values[starts[i]:][:lengths[i]]`. Sequences may share their values."""
+
+    values: Integers
+    starts: Integers
+    lengths: Integers
+
+    @classmethod
+    def from_offsets(cls, values: Integers, offsets: Integers) -> Sequences:
+        return cls(values, offsets[:-1], np.diff(offsets))
+
+    def select(self, rows: Integers) -> Sequences:
+        return Sequences(self.values, self.starts[rows], self.lengths[rows])
+
+    def row(self, row: int) -> Integers:
+        return self.values[self.starts[row] :][: self.lengths[row]]
+
+    def flat(self) -> Integers:
+        """The sequences, one after another."""
+        shifts = self.starts - (np.cumsum(self.lengths) - self.lengths)
+        return self.values[np.repeat(shifts, self.lengths) + np.arange(self.lengths.sum())]
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """`counts[pair]` holds substitutions, deletions and insertions: columns SUB, DEL and INS."""
+
+    counts: Integers
+    _traces: list[tuple[Integers, Integers]]
+
+    @cached_property
+    def operations(self) -> Sequences:
+        """SUB, DEL, INS or CORRECT for each column of each pair's alignment."""
+        starts, lengths = np.zeros((2, len(self.counts)), np.int64)
+        blocks, size = [np.zeros(0, np.uint8)], 0
+        for pairs, trace in self._traces:
+            # A trace runs backwards, so once reversed its padding comes first.
+            blocks.append(trace[::-1].T.ravel())
+            lengths[pairs] = (trace != _DONE).sum(axis=0)
+            starts[pairs] = size + len(trace) * np.arange(1, len(pairs) + 1) - lengths[pairs]
+            size += trace.size
+        return Sequences(np.concatenate(blocks), starts, lengths)
+
+
+def align(references: Sequences, hypotheses: Sequences, aligner: str = "kaldi") -> Alignment:
+    """Align each reference with its hypothesis, as `compute-wer` or `sclite` would."""
+    if aligner not in ALIGNERS:
+        raise InputError(f"there is no aligner {aligner!r}. Choose {' or '.join(ALIGNERS)}.")
+    sizes = np.maximum(references.lengths, hypotheses.lengths)
+    if sizes.max(initial=0) > MAX_LENGTH:
+        raise InputError(f"an utterance may hold {MAX_LENGTH:,} words. Cut it into segments.")
+    counts = np.zeros((len(sizes), 3), np.int64)
+
+    def align_batch(pairs: Integers) -> tuple[Integers, Integers]:
+        said, heard = references.select(pairs), hypotheses.select(pairs)
+        moves = _fill_table(_columns(said), _columns(heard), ALIGNERS[aligner])
+        trace = _trace_back(moves, said.lengths, heard.lengths, ALIGNERS[aligner])
+        for kind in (SUB, DEL, INS):
+            counts[pairs, kind] = (trace == kind).sum(axis=0, dtype=np.uint16)
+        return pairs, trace
+
+    run = thread_map if sizes.sum() > 8 * _BLOCK_CELLS else map
+    return Alignment(counts, list(run(align_batch, _batches(sizes))))
+
+
+def count_errors(
+    references: Integers,
+    reference_offsets: Integers,
+    hypotheses: Integers,
+    hypothesis_offsets: Integers,
+    reference_of: Integers | None = None,
+    aligner: str = "kaldi",
+) -> Integers:
+    """Substitutions, deletions and insertions of each hypothesis, as an array of three columns.
+
+    Hypothesis `i` is `hypotheses[hypothesis_offsets[i]:hypothesis_offsets[i + 1]]`, in word ids.
+    It is compared with reference `reference_of[i]`, or by default with reference `i`.
+    """
+    said = Sequences.from_offsets(references, reference_offsets)
+    heard = Sequences.from_offsets(hypotheses, hypothesis_offsets)
+    return align(said if reference_of is None else said.select(reference_of), heard, aligner).counts
+
+
+def _batches(sizes: Integers) -> Iterator[Integers]:
+    """Group pairs whose lengths are within about 15% of each other."""
+    classes = (5 * np.log2(sizes + 4)).astype(np.uint8)
+    order = np.argsort(classes, kind="stable")
+    for group in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+        size = int(sizes[group].max(initial=1))
+        width = max(1, min(_BLOCK_CELLS // size, _TABLE_CELLS // size**2))
+        for first in range(0, len(group), width):
+            yield group[first : first + width]
+
+
+def _columns(sequences: Sequences) -> Integers:
+    """One sequence a column. What lies past a sequence's end never reaches its alignment."""
+    positions = np.arange(sequences.lengths.max())[:, None] + sequences.starts
+    return sequences.values.take(positions, mode="clip")
+
+
+def _move_codes(aligner: Aligner) -> dict[int, int]:
+    """Codes for a total's low bits, so that `maximum` breaks ties and records the move too."""
+    codes = {move: 2 * rank for rank, move in enumerate(reversed(aligner.preference))}
+    return codes | {CORRECT: codes[SUB] + 1, _DONE: _MOVE_MASK}
+
+
+def _fill_table(said: Integers, heard: Integers, aligner: Aligner) -> Integers:
+    """The best last move after `i` reference and `j` hypothesis words, at `[i + j, i, pair]`."""
+    (rows, width), columns = said.shape, len(heard)
+    codes = _move_codes(aligner)
+    total = np.int16 if aligner.match_gain * (rows + 1) << _MOVE_BITS < 1 << 15 else np.int32
+    sub_gain = total((1 << _MOVE_BITS) + codes[SUB])
+    match_bonus = np.uint8(((aligner.match_gain - 1) << _MOVE_BITS) + 1)
+
+    moves = np.empty((rows + columns + 1, rows + 1, width), np.uint8)
+    moves[: columns + 1, 0] = codes[INS]
+    moves[np.arange(rows + 1), np.arange(rows + 1)] = codes[DEL]
+    moves[0, 0] = codes[_DONE]
+    older, old, new = np.zeros((3, rows + 1, width), total)
+    backwards = heard[::-1].copy()
+    for diagonal in range(2, rows + columns + 1):
+        first, stop = max(1, diagonal - columns), min(rows + 1, diagonal)
+        here, above, shift = slice(first, stop), slice(first - 1, stop - 1), columns - diagonal
+        matches = said[above] == backwards[first + shift : stop + shift]
+        best = np.add(older[above], sub_gain, out=new[here])
+        best += matches.view(np.uint8) * match_bonus
+        np.maximum(best, old[above] + total(codes[DEL]), out=best)
+        np.maximum(best, old[here] + total(codes[INS]), out=best)
+        moves[diagonal, here] = best  # the low byte is enough
+        best &= total(~_MOVE_MASK)
+        older, old, new = old, new, older
+    return moves
+
+
+def _trace_back(moves: Integers, rows: Integers, columns: Integers, aligner: Aligner) -> Integers:
+    """Each pair's operations as a column, last first, padded with `_DONE`."""
+    _, height, width = moves.shape
+    operation_of = np.zeros(256, np.uint8)
+    for operation, code in _move_codes(aligner).items():
+        operation_of[code :: _MOVE_MASK + 1] = operation
+    cells_back = {SUB: 2 * height + 1, CORRECT: 2 * height + 1, DEL: height + 1, INS: height}
+    step_of = width * np.array([cells_back.get(kind, 0) for kind in range(5)])[operation_of]
+
+    places = ((rows.astype(np.int64) + columns) * height + rows) * width + np.arange(width)
+    trace = []
+    while not trace or places.max() >= width:
+        trace.append(moves.take(places))
+        places -= step_of.take(trace[-1])
+    return operation_of.take(np.array(trace))
