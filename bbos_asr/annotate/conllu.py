@@ -41,7 +41,7 @@ _FAULTS = {
     _BAD_RANGE: "a range such as 3-4 must be followed by each of its words.",
 }
 _BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
-_TOKEN_LINE = re.compile(rb"\d+(-\d+|\.\d+)?\t[^\t]+\t")
+_TOKEN_LINE = re.compile(rb"\d+(-\d+|\.\d+)?(\t[^\t]+){5}\t(\d+|_)\t")
 
 
 def looks_like_conllu(start: bytes) -> bool:
@@ -54,21 +54,16 @@ def looks_like_conllu(start: bytes) -> bool:
 def read_conllu(path: StrPath) -> Treebank:
     """Read a treebank. A multiword range becomes one token, and empty nodes are passed over."""
     with open_bytes(path) as stream:
-        return parse_conllu(b"", stream, path)
-
-
-def parse_conllu(start: bytes, stream: io.BufferedReader, path: StrPath) -> Treebank:
-    """`read_conllu` for an open file whose first bytes, `start`, have been read already."""
-    parsed = thread_map(lambda block: _parse(*block, path), _blocks(start, stream, path))
-    parts = [part for part in parsed if part is not None]
+        parsed = thread_map(lambda block: _parse(*block, path), _blocks(stream, path))
+        parts = [part for part in parsed if part is not None]
     if not parts:
         raise InputError("there are no sentences. Give CoNLL-U with at least one.", path)
     return concatenate(parts)
 
 
-def _blocks(rest: bytes, stream: io.BufferedReader, path: StrPath) -> Iterator[tuple[bytes, int]]:
+def _blocks(stream: io.BufferedReader, path: StrPath) -> Iterator[tuple[bytes, int]]:
     """Yield runs of whole sentences, each with the number of its first line."""
-    line = 1
+    rest, line = b"", 1
     while more := stream.read(BLOCK_BYTES):
         cut = _BLANK_LINE.search(more, max(len(more) - (1 << 16), 0)) or _BLANK_LINE.search(more)
         if cut is None:

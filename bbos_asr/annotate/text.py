@@ -1,0 +1,132 @@
+"""From plain text to a treebank, shard by shard."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib.metadata
+import logging
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bbos_asr.annotate.conllu import looks_like_conllu, read_conllu, write_conllu
+from bbos_asr.annotate.parser import Parser
+from bbos_asr.annotate.treebank import Treebank, concatenate
+from bbos_asr.errors import BbosError, InputError
+from bbos_asr.files import StrPath, cache_dir, open_bytes, read_lines, split_words
+from bbos_asr.parallel import Workers
+from bbos_asr.progress import track
+from bbos_asr.resources import DEFAULT_PARSER, spacy_folder
+
+log = logging.getLogger(__name__)
+
+SHARD_WORDS = 25_000
+MAX_SENTENCE_WORDS = 10_000
+_REVISION = 1  # of how text is presented to the parser: a change outdates cached annotations
+
+_load_parser = functools.cache(Parser)
+_parser_lock = threading.Lock()  # a Dask worker may run shards on several threads
+
+
+def annotate(
+    sentences: Iterable[str], workers: Workers | None = None, parser: str = DEFAULT_PARSER
+) -> Treebank:
+    """Annotate sentences, each a string of words. Blank ones are skipped."""
+    shards = list(_shards(enumerate(sentences, 1), None))
+    return concatenate(_parse_shards(shards, len(shards), workers, parser))
+
+
+def annotate_file(
+    text: StrPath, output: StrPath, workers: Workers | None = None, parser: str = DEFAULT_PARSER
+) -> None:
+    """Write CoNLL-U for a text of one sentence a line, holding only a few shards in memory."""
+    with _rereadable(text) as path:
+        if _is_conllu(path):
+            raise InputError("this is CoNLL-U already. Give one sentence a line.", text)
+        count = sum(1 for _ in _shards(read_lines(path), text))  # a bad line fails early
+        write_conllu(_parse_shards(_shards(read_lines(path), text), count, workers, parser), output)
+
+
+def load_treebank(
+    path: StrPath, workers: Workers | None = None, parser: str = DEFAULT_PARSER
+) -> Treebank:
+    """Read CoNLL-U, or annotate plain text. Annotations are kept in the cache for the next call."""
+    with _rereadable(path) as source:
+        if _is_conllu(source):
+            return read_conllu(source)
+        cached = cache_dir() / "annotations" / f"{_digest(source, parser)}.conllu.gz"
+        if cached.is_file():
+            return read_conllu(cached)
+        log.info("Annotating %s", path)
+        shards = list(_shards(read_lines(source), path))
+    treebank = concatenate(_parse_shards(shards, len(shards), workers, parser))
+    try:
+        write_conllu(treebank, cached)
+    except (OSError, BbosError) as error:
+        log.warning("the annotations are not kept for next time (%s)", error)
+    return treebank
+
+
+@contextmanager
+def _rereadable(path: StrPath) -> Iterator[StrPath]:
+    """`path` itself, or a scratch copy of standard input or a pipe."""
+    if str(path) != "-" and Path(path).is_file():
+        yield path
+        return
+    with open_bytes(path) as stream, tempfile.NamedTemporaryFile(prefix="piped-input-") as copy:
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        yield copy.name
+
+
+def _is_conllu(path: StrPath) -> bool:
+    with open_bytes(path) as stream:
+        return ".conllu" in Path(path).suffixes or looks_like_conllu(stream.read(1 << 16))
+
+
+def _digest(path: StrPath, parser: str) -> str:
+    digest = hashlib.sha256((spacy_folder(parser) / "meta.json").read_bytes())
+    versions = [found.version for found in importlib.metadata.distributions(name="spacy")]
+    digest.update(f"{_REVISION} {versions}\n".encode())
+    with open_bytes(path) as stream:
+        return hashlib.file_digest(stream, lambda: digest).hexdigest()[:32]
+
+
+def _shards(lines: Iterable[tuple[int, str]], path: StrPath | None) -> Iterator[list[str]]:
+    """Cut the same shards for any number of workers, since batching can tip a close decision."""
+    shard: list[str] = []
+    size = 0
+    for number, line in lines:
+        words = split_words(line)
+        words = words[words[:1] == ["<s>"] : len(words) - (words[-1:] == ["</s>"])]
+        if line == "\\data\\":
+            raise InputError("this is an ARPA model. Give one sentence a line.", path, number)
+        if len(words) > MAX_SENTENCE_WORDS:
+            limit = f"the parser takes {MAX_SENTENCE_WORDS:,} words a line at most"
+            raise InputError(f"{limit}. Put each sentence on its own line.", path, number)
+        if words:
+            if size >= SHARD_WORDS:
+                yield shard
+                shard, size = [], 0
+            shard.append(" ".join(words))
+            size += len(words)
+    if not shard:
+        raise InputError("there are no words. Give one sentence a line.", path)
+    yield shard
+
+
+def _parse_shards(
+    shards: Iterable[list[str]], count: int, workers: Workers | None, parser: str
+) -> Iterator[Treebank]:
+    workers = workers or Workers()
+    workers = Workers(min(workers.jobs, count), workers.scheduler)
+    return track(workers.map(functools.partial(_parse, parser), shards), "Annotating", count)
+
+
+def _parse(parser: str, shard: list[str]) -> Treebank:
+    with _parser_lock:
+        return _load_parser(parser).parse([sentence.split(" ") for sentence in shard])

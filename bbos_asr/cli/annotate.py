@@ -1,0 +1,26 @@
+from __future__ import annotations
+
+import click
+
+from bbos_asr.cli._options import INPUT_FILE, output_option, workers_options
+from bbos_asr.parallel import Workers
+from bbos_asr.resources import DEFAULT_PARSER
+
+
+@click.command()
+@click.argument("text", type=INPUT_FILE)
+@output_option("OUT.conllu", "The treebank to write, compressed if its name says so.")
+@click.option("--parser", default=DEFAULT_PARSER, help="A spaCy pipeline's name or folder.")
+@workers_options
+def command(text: str, output: str, parser: str, workers: Workers) -> None:
+    """Tag, lemmatise and parse a text, as CoNLL-U.
+
+    TEXT has one sentence a line. Its words become the tokens, unchanged.
+
+    \b
+    Example:
+      bbos-asr annotate train.txt -o train.conllu
+    """
+    from bbos_asr.annotate import annotate_file
+
+    annotate_file(text, output, workers, parser)
