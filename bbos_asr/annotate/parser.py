@@ -75,7 +75,8 @@ class Parser:
         return presented
 
     def _split(self, word: str, recase: bool) -> tuple[_Piece, ...]:
-        text = word.lower() if recase else word
+        text = word[1:-1] if _MARKER.fullmatch(word) else word  # <unk> is a word, not brackets
+        text = text.lower() if recase else text
         if self._nlp.lang == "en" and _CONTRACTION.fullmatch(text):
             pieces = [_Piece(token.text, False, token.norm) for token in self._nlp.tokenizer(text)]
             pieces[-1] = pieces[-1]._replace(space_after=True)
@@ -125,7 +126,7 @@ class Parser:
             # Full stops keep the pieces apart, so that no rule takes one for another's context.
             words = [word for key in new for word in (strings[key[0]], ".")]
             analysis = np.repeat(np.array(new, np.uint64)[:, 1:], 2, axis=0)
-            analysis[1::2] = 0
+            analysis[1::2] = [0, 0, strings["PUNCT"], 0, 0]
             doc = self._doc(self._nlp.vocab, words).from_array(_PREDICTED[1:], analysis)
             for rule in self._rules:
                 doc = rule(doc)
