@@ -6,7 +6,7 @@ anti-diagonal do not depend on each other, so each step is a few NumPy calls on 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -75,7 +75,8 @@ class Alignment:
     def operations(self) -> Sequences:
         """SUB, DEL, INS or CORRECT for each column of each pair's alignment."""
         starts, lengths = np.zeros((2, len(self.counts)), np.int64)
-        blocks, size = [np.zeros(0, np.uint8)], 0
+        blocks: list[Integers] = [np.zeros(0, np.uint8)]
+        size = 0
         for pairs, trace in self._traces:
             # A trace runs backwards, so once reversed its padding comes first.
             blocks.append(trace[::-1].T.ravel())
@@ -83,6 +84,15 @@ class Alignment:
             starts[pairs] = size + len(trace) * np.arange(1, len(pairs) + 1) - lengths[pairs]
             size += trace.size
         return Sequences(np.concatenate(blocks), starts, lengths)
+
+    def replacing(self, operations: Mapping[int, Sequence[int]]) -> Alignment:
+        """With other operations for some of the pairs."""
+        counts, traces = self.counts.copy(), self._traces.copy()
+        for pair, replacement in operations.items():
+            trace = np.array(replacement[::-1], np.uint8)
+            counts[pair] = np.bincount(trace, minlength=CORRECT)[:CORRECT]
+            traces.append((np.array([pair]), trace[:, None]))
+        return Alignment(counts, traces)
 
 
 def align(references: Sequences, hypotheses: Sequences, aligner: str = "kaldi") -> Alignment:
@@ -185,7 +195,7 @@ def _trace_back(moves: Integers, rows: Integers, columns: Integers, aligner: Ali
     step_of = width * np.array([cells_back.get(kind, 0) for kind in range(5)])[operation_of]
 
     places = ((rows.astype(np.int64) + columns) * height + rows) * width + np.arange(width)
-    trace = []
+    trace: list[Integers] = []
     while not trace or places.max() >= width:
         trace.append(moves.take(places))
         places -= step_of.take(trace[-1])

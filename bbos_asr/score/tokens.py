@@ -10,9 +10,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bbos_asr.parallel import thread_map
 from bbos_asr.score.alignment import Integers, Sequences
+
+Keys = NDArray[np.uint64]
 
 _PIECE_BYTES = 1 << 19
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
@@ -55,7 +58,7 @@ def _spans(text: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _keys(piece: bytes, starts: Integers, sizes: Integers) -> Integers:
-    eight_bytes_at = np.ndarray(len(piece) - 7, "<u8", piece, strides=(1,))
+    eight_bytes_at: Keys = np.ndarray(len(piece) - 7, "<u8", piece, strides=(1,))
     keys = eight_bytes_at[starts] & _LOW_BYTES.take(sizes, mode="clip")
     long = np.flatnonzero(sizes > 8)
     if len(long):
@@ -69,7 +72,7 @@ def _keys(piece: bytes, starts: Integers, sizes: Integers) -> Integers:
     return keys
 
 
-def _scramble(values: Integers) -> Integers:
+def _scramble(values: Keys) -> Keys:
     """The last step of SplitMix64: every bit of the input moves every bit of the output."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         values ^= values >> np.uint64(shift)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import NOT_UTF8, StrPath, open_bytes, read_lines, split_words
+from bbos_asr.files import NOT_UTF8, StrPath, open_bytes, split_words
 from bbos_asr.score import trn
 from bbos_asr.score.alignment import Sequences
 from bbos_asr.score.tokens import split_lines
@@ -68,6 +68,11 @@ class Transcripts(Mapping[str, list[str]]):
         start = self._positions[row]
         return split_words(self.text[start : self.text.index(b"\n", start)].decode())[1:]
 
+    def alternating_rows(self) -> list[int]:
+        marks = re.finditer(trn.OPEN.encode(), self.text if self.from_trn else b"")
+        rows = np.searchsorted(self._positions, [mark.start() for mark in marks]) - 1
+        return sorted(set(rows.tolist()))
+
     def line_number(self, row: int) -> int:
         return self.text.count(b"\n", 0, self._positions[row]) + 1
 
@@ -108,17 +113,6 @@ def read_transcripts(path: StrPath, *, alternations: bool = True) -> Transcripts
         kaldi_text = trn.to_kaldi_text(text.decode(), path, alternations)
         return Transcripts(kaldi_text.encode(), path, from_trn=True)
     return Transcripts(text, path)
-
-
-def read_speakers(path: StrPath) -> dict[str, str]:
-    """Read Kaldi's `utt2spk`."""
-    speakers = {}
-    for number, line in read_lines(path):
-        fields = split_words(line)
-        if len(fields) != 2 or fields[0] in speakers:
-            raise InputError("expected a new utterance id and its speaker.", path, number)
-        speakers[fields[0]] = fields[1]
-    return speakers
 
 
 def _read_utf8(path: StrPath) -> bytes:

@@ -1,0 +1,102 @@
+"""Kaldi's `%WER` lines and `wer_details` files, all from the one alignment."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from bbos_asr.files import StrPath, write_text
+from bbos_asr.score.significance import bootstrap
+from bbos_asr.score.system import ErrorCounts, Score
+from bbos_asr.score.trn import write_trn
+
+LETTERS = np.array(list("SDIC"))  # by operation
+_KINDS = ["substitution", "deletion", "insertion", "correct"]
+_GAP = "***"
+
+
+def wer_line(score: Score) -> str:
+    """The first line of `compute-wer --mode=all`."""
+    total = score.total
+    return (
+        f"%{score.conventions.metric} {np.float32(total.wer):.2f} "
+        f"[ {total.errors} / {total.words}, "
+        f"{total.insertions} ins, {total.deletions} del, {total.substitutions} sub ]"
+    ) + (" [PARTIAL]" if len(score.missing) else "")
+
+
+def kaldi_summary(score: Score) -> str:
+    """All that `compute-wer --mode=all` prints."""
+    total = score.total
+    return (
+        f"{wer_line(score)}\n"
+        f"%SER {np.float32(total.ser):.2f} [ {total.wrong_utterances} / {total.utterances} ]\n"
+        f"Scored {total.utterances} sentences, {len(score.missing)} not present in hyp.\n"
+    )
+
+
+def confusions(score: Score) -> list[tuple[int, str, str, int]]:
+    """Each operation with its reference word, hypothesis word and count, the commonest first."""
+    operations, said, heard, _ = score.columns
+    counts = Counter(zip(operations.tolist(), said, heard, strict=True))
+    return sorted(((*key, count) for key, count in counts.items()), key=lambda e: (-e[3], e))
+
+
+def write_details(score: Score, folder: StrPath, utt2spk: StrPath | None = None) -> None:
+    """Write `wer`, `per_utt`, `per_spk`, `ops` and `wer_bootci`, and both sides as trn."""
+    low, high, _ = bootstrap(score.errors, score.words)
+    rate = f"%{score.conventions.metric} {score.total.wer:.2f}"
+    files = {
+        "wer": [kaldi_summary(score)],
+        "per_utt": _per_utterance(score),
+        "per_spk": _per_speaker(score, utt2spk),
+        "ops": _operations(score),
+        "wer_bootci": [f"Set1: {rate} 95% Conf Interval [ {low:.2f}, {high:.2f} ]\n"],
+    }
+    for name, lines in files.items():
+        with write_text(Path(folder, name)) as stream:
+            stream.writelines(lines)
+    for name, words in (("scored_ref.trn", score.said), ("scored_hyp.trn", score.heard)):
+        utterances = {utterance: words(row) for row, utterance in enumerate(score.reference)}
+        write_trn(utterances, Path(folder, name))
+
+
+def _per_utterance(score: Score) -> Iterator[str]:
+    operations, said, heard, spans = score.columns
+    said, heard = (np.where(side == "", _GAP, side).tolist() for side in (said, heard))
+    widths = list(map(max, map(len, said), map(len, heard)))
+    rows = {"ref": said, "hyp": heard, "op ": LETTERS[operations].tolist()}
+    counts = zip(score.words.tolist(), score.alignment.counts.tolist(), strict=True)
+    for utterance, span, (words, (s, d, i)) in zip(score.reference, spans, counts, strict=True):
+        for label, cells in rows.items():
+            yield f"{utterance} {label}  {'  '.join(map(_centred, cells[span], widths[span]))}\n"
+        yield f"{utterance} #csid {words - s - d} {s} {i} {d}\n"
+
+
+def _centred(cell: str, width: int) -> str:
+    return (cell + " " * ((width - len(cell)) // 2)).rjust(width)
+
+
+def _per_speaker(score: Score, utt2spk: StrPath | None) -> Iterator[str]:
+    def line(speaker: str, kind: str, *fields: object) -> str:
+        return f"{speaker:15} {kind:3} {' '.join(f'{field:>10}' for field in fields)}\n"
+
+    def lines(speaker: str, counts: ErrorCounts) -> Iterator[str]:
+        sizes = counts.utterances, counts.words
+        raw = counts.correct, counts.substitutions, counts.insertions, counts.deletions
+        yield line(speaker, "raw", *sizes, *raw, counts.errors, counts.wrong_utterances)
+        if counts.words:
+            rates = *map(counts.percent, raw), counts.wer, counts.ser
+            yield line(speaker, "sys", *sizes, *(f"{rate:.2f}" for rate in rates))
+
+    yield line("SPEAKER", "id", "#SENT", "#WORD", "Corr", "Sub", "Ins", "Del", "Err", "S.Err")
+    for speaker, counts in [*score.by_speaker(utt2spk).items(), ("SUM", score.total)]:
+        yield from lines(speaker, counts)
+
+
+def _operations(score: Score) -> Iterator[str]:
+    for operation, said, heard, count in sorted(confusions(score), key=lambda e: _KINDS[e[0]]):
+        yield f"{_KINDS[operation]:13} {said or _GAP:>16}    {heard or _GAP:>16}    {count:6}\n"

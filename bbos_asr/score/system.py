@@ -1,0 +1,206 @@
+"""One system's errors. One alignment feeds its totals, its details and its significance tests."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from itertools import chain
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bbos_asr.errors import InputError
+from bbos_asr.files import StrPath
+from bbos_asr.score.alignment import ALIGNERS, DEL, INS, MAX_LENGTH, Integers, Sequences, align
+from bbos_asr.score.alternations import align_alternations
+from bbos_asr.score.conventions import Conventions
+from bbos_asr.score.speakers import speakers_of
+from bbos_asr.score.transcripts import Transcripts, read_transcripts
+
+log = logging.getLogger(__name__)
+
+Source = StrPath | Mapping[str, str | Sequence[str]]
+
+
+@dataclass(frozen=True)
+class ErrorCounts:
+    """Counts add up correctly, as rates do not."""
+
+    words: int = 0
+    substitutions: int = 0
+    deletions: int = 0
+    insertions: int = 0
+    utterances: int = 0
+    wrong_utterances: int = 0
+
+    def __add__(self, other: ErrorCounts) -> ErrorCounts:
+        return ErrorCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+    @property
+    def correct(self) -> int:
+        return self.words - self.substitutions - self.deletions
+
+    @property
+    def wer(self) -> float:
+        return self.percent(self.errors)
+
+    @property
+    def ser(self) -> float:
+        return 100 * self.wrong_utterances / self.utterances if self.utterances else math.nan
+
+    def percent(self, count: int) -> float:
+        """`count` for each hundred reference words, or NaN if there are none."""
+        return 100 * count / self.words if self.words else math.nan
+
+
+class Columns(NamedTuple):
+    """All the alignments end to end. An absent word is the empty string."""
+
+    operations: Integers
+    said: NDArray[Any]
+    heard: NDArray[Any]
+    spans: list[slice]  # of each utterance
+
+
+class Score:
+    """A hypothesis file aligned with its reference. Arrays follow the reference's order."""
+
+    def __init__(
+        self, reference: Transcripts, hypothesis: Transcripts, conventions: Conventions
+    ) -> None:
+        """Both sides have had `conventions` applied."""
+        self.reference, self.hypothesis, self.conventions = reference, hypothesis, conventions
+        self.hypothesis_rows = _matching_rows(reference, hypothesis)
+        self.missing = np.flatnonzero(self.hypothesis_rows < 0)
+        self.extra = len(hypothesis) - len(reference) + len(self.missing)
+
+        keys, starts, lengths = hypothesis.word_keys  # row -1 is an empty hypothesis
+        heard = Sequences(keys, np.append(starts, 0), np.append(lengths, 0)).select(
+            self.hypothesis_rows
+        )
+        alignment = align(reference.word_keys, heard, conventions.aligner)
+        self.readings = {
+            row: align_alternations(
+                reference.tokens(row), self.heard(row), ALIGNERS[conventions.aligner]
+            )
+            for row in reference.alternating_rows()
+        }
+        self.alignment = alignment.replacing({r: x.operations for r, x in self.readings.items()})
+        self.errors = self.alignment.counts.sum(axis=1)
+        self.words = reference.word_keys.lengths.copy()
+        self.words[list(self.readings)] = [len(x.words) for x in self.readings.values()]
+        self.total = self.counts()
+
+    def counts(self, rows: Sequence[int] | slice = slice(None)) -> ErrorCounts:
+        """The counts of some utterances, by their places in the reference."""
+        errors, edits = self.errors[rows], self.alignment.counts[rows].sum(axis=0).tolist()
+        counts = [int(self.words[rows].sum()), *edits, len(errors), int(np.count_nonzero(errors))]
+        return ErrorCounts(*counts)
+
+    def by_speaker(self, utt2spk: StrPath | None = None) -> dict[str, ErrorCounts]:
+        rows: dict[str, list[int]] = {}
+        for row, speaker in enumerate(speakers_of(self.reference, utt2spk)):
+            rows.setdefault(speaker, []).append(row)
+        return {speaker: self.counts(rows[speaker]) for speaker in sorted(rows)}
+
+    @cached_property
+    def columns(self) -> Columns:
+        operations, rows = self.alignment.operations.flat(), range(len(self.words))
+        said, heard = np.full((2, len(operations)), "", object)
+        said[operations != INS] = np.fromiter(chain.from_iterable(map(self.said, rows)), object)
+        heard[operations != DEL] = np.fromiter(chain.from_iterable(map(self.heard, rows)), object)
+        stops = np.cumsum(self.alignment.operations.lengths).tolist()
+        return Columns(operations, said, heard, list(map(slice, [0, *stops], stops)))
+
+    def said(self, row: int) -> list[str]:
+        return self.readings[row].words if row in self.readings else self.reference.tokens(row)
+
+    def heard(self, row: int) -> list[str]:
+        found = self.hypothesis_rows[row]
+        return self.hypothesis.tokens(found) if found >= 0 else []
+
+
+def score_systems(
+    reference: Source, hypotheses: Sequence[Source], conventions: Conventions | None = None
+) -> list[Score]:
+    """Score files, or mappings from id to sentence. A missing hypothesis counts as deletions."""
+    conventions = conventions or Conventions()
+    said = _prepared(reference, conventions, is_reference=True)
+    if not said:
+        raise InputError("the reference is empty. Give one utterance a line.", said.path)
+    scores = []
+    for hypothesis in hypotheses:
+        scores.append(Score(said, _prepared(hypothesis, conventions, False), conventions))
+        _warn_of_mismatches(scores[-1])
+    return scores
+
+
+def _prepared(source: Source, conventions: Conventions, is_reference: bool) -> Transcripts:
+    if isinstance(source, str | PathLike):
+        source = read_transcripts(source, alternations=is_reference)
+    transcripts = Transcripts.of(source)
+    if not is_reference and transcripts.alternating_rows():
+        transcripts = Transcripts.of(dict(transcripts))
+    transcripts = conventions.apply(transcripts)
+    for row in np.flatnonzero(transcripts.word_keys.lengths > MAX_LENGTH)[:1]:
+        raise InputError(
+            f"{transcripts.ids[row][:80]} is too long: an utterance may hold {MAX_LENGTH:,} "
+            f"{conventions.unit}. Cut it into segments.",
+            transcripts.path,
+        )
+    return transcripts
+
+
+def _matching_rows(reference: Transcripts, hypothesis: Transcripts) -> Integers:
+    """The hypothesis's row for each of the reference's, or -1."""
+    if np.array_equal(reference.id_keys, hypothesis.id_keys):
+        return np.arange(len(reference))
+    _, wanted, found = np.intersect1d(reference.id_keys, hypothesis.id_keys, True, True)
+    rows = np.full(len(reference), -1)
+    rows[wanted] = found
+    if len(wanted) < len(reference) and (reference.from_trn or hypothesis.from_trn):
+        unused = np.setdiff1d(np.arange(len(hypothesis)), found)  # sclite's ids ignore case
+        spare = {hypothesis.ids[row].lower(): row for row in unused}
+        for row in np.flatnonzero(rows < 0):
+            rows[row] = spare.pop(reference.ids[row].lower(), -1)
+    if hypothesis and rows.max() < 0:
+        raise InputError(
+            f"no utterance id is in the reference: its first is {reference.ids[0][:80]!r}, and "
+            f"this one's is {hypothesis.ids[0][:80]!r}. Give the reference of the same test set.",
+            hypothesis.path,
+        )
+    return rows
+
+
+def _warn_of_mismatches(score: Score) -> None:
+    name, reference = score.hypothesis.path or "hypotheses", score.reference
+    if len(score.missing):
+        log.warning(
+            "%s: %d of %d hypotheses are missing, and their words count as deletions: %s",
+            *(name, len(score.missing), len(reference)),
+            _some([reference.ids[row] for row in score.missing]),
+        )
+    if score.extra:
+        unused = np.setdiff1d(np.arange(len(score.hypothesis)), score.hypothesis_rows)
+        log.warning(
+            "%s: %d hypotheses have no reference and are not scored: %s",
+            *(name, score.extra, _some([score.hypothesis.ids[row] for row in unused])),
+        )
+    if 2 * score.total.substitutions > score.total.words:
+        rows = np.flatnonzero(score.hypothesis_rows >= 0)[:100]
+        said, heard = ({w for row in rows for w in side(row)} for side in (score.said, score.heard))
+        if len(set(map(str.lower, said)) & set(map(str.lower, heard))) > 2 * len(said & heard):
+            log.warning("%s: the reference is in another letter case. Try --ignore-case.", name)
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(ids[:5]) + (", ..." if len(ids) > 5 else "")
