@@ -1,0 +1,1 @@
+"""Speed against other toolkits: `python -m benchmarks --help`."""

@@ -1,0 +1,127 @@
+"""Finds the rows, runs them, and writes the results as Markdown, JSON and a plot."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+import platform
+import re
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+
+import benchmarks
+from bbos_asr import __version__
+from bbos_asr.errors import require
+from bbos_asr.files import cache_dir
+from bbos_asr.parallel import available_cores
+from bbos_asr.tables import Column, Row, Table
+from benchmarks.harness import MAX_RUNS, Race, Workspace, measure
+
+
+def find_rows() -> dict[str, Callable[[Workspace], Race]]:
+    """Every module's `ROWS`, named `module.function`."""
+    names = [m.name for m in pkgutil.iter_modules(benchmarks.__path__) if m.name != "__main__"]
+    return {
+        f"{name}.{row.__name__}": row
+        for name in names
+        for row in getattr(importlib.import_module(f"benchmarks.{name}"), "ROWS", [])
+    }
+
+
+def times(ratio: float | None) -> str:
+    if ratio is None:
+        return ""
+    return f"{ratio:.1f}×" if ratio >= 0.5 else f"1/{1 / ratio:.1f}×"
+
+
+def machine() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{available_cores()} cores of {model[1] if model else platform.machine()}"
+
+
+def results_table(records: Sequence[Row], load: float) -> Table:
+    columns = [
+        Column("Job", "{job}", left=True),
+        Column("Peer", "{peer}", left=True),
+        Column("Peer s", "{peer_wall_seconds:.2f}"),
+        Column("Our s", "{our_wall_seconds:.2f}"),
+        Column("Speed", lambda row: times(row["ratio"])),
+        Column("Target", lambda row: times(row["target"])),
+        Column("Met", lambda row: {True: "yes", False: "no", None: ""}[row["met"]], left=True),
+        Column("CPU s, peer / ours", "{peer_cpu_seconds:.2f} / {our_cpu_seconds:.2f}"),
+        Column("Peak MB, peer / ours", "{peer_peak_megabytes:.0f} / {our_peak_megabytes:.0f}"),
+    ]
+    note = (
+        f"bbos-asr {__version__}, Python {platform.python_version()}, {machine()}; "
+        f"load average {load:.1f} at the start."
+    )
+    return Table(columns, records, note, ["Speed is the peer's wall time over ours."])
+
+
+def plot(records: Sequence[Row], path: Path) -> None:
+    figure = require("matplotlib.figure", "ontology").Figure((10, 1 + 0.45 * len(records)))
+    axes, places = figure.subplots(), range(len(records))
+    ratios, targets = ([row[key] for row in records] for key in ("ratio", "target"))
+    colours = ["#d55e00" if row["met"] is False else "#0072b2" for row in records]
+    bars = axes.barh(places, [ratio - 1 for ratio in ratios], 0.6, left=1, color=colours)
+    axes.bar_label(bars, list(map(times, ratios)), padding=4)
+    axes.plot(targets, places, "k|", markersize=18, markeredgewidth=2, label="target")
+    axes.set_yticks(places, [f"{row['job']}\nagainst {row['peer']}" for row in records], fontsize=8)
+    axes.set(xscale="log", xlabel="times the peer's speed", ylim=(len(records) - 0.5, -0.5))
+    ends = [1, *ratios, *filter(None, targets)]
+    axes.set_xlim(min(ends) / 2, max(ends) * 2)
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.xaxis.set_minor_formatter("")
+    axes.axvline(1, color="grey", linewidth=1)
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=120, bbox_inches="tight")
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("wanted", metavar="[ROW]...", nargs=-1)
+@click.option("--list", "only_list", is_flag=True, help="Name the rows and stop.")
+@click.option("--work", type=Path, default=cache_dir() / "benchmarks", help="Keeps the inputs.")
+@click.option("-o", "--output", type=Path, default="exp/benchmarks", help="Gets the results.")
+@click.option("--runs", type=click.IntRange(min=1), default=MAX_RUNS, help="Most runs of a job.")
+def main(wanted: tuple[str, ...], only_list: bool, work: Path, output: Path, runs: int) -> None:
+    """Time bbos-asr beside its peers. A ROW is a module, a function or module.function.
+
+    \b
+    Example:
+      python -m benchmarks scoring
+    """
+    rows = find_rows()
+    aliases = {name: {name, *name.split(".")} for name in rows}
+    if unknown := set(wanted).difference(*aliases.values()):
+        raise click.UsageError(f"there is no row {min(unknown)}. Choose from: {', '.join(rows)}.")
+    chosen = [name for name in rows if not wanted or aliases[name] & set(wanted)]
+    if only_list:
+        click.echo("\n".join(chosen))
+        return
+    work.mkdir(parents=True, exist_ok=True)
+    records: list[Row] = []
+    table, failed = results_table(records, os.getloadavg()[0]), []
+    for name in chosen:
+        click.echo(f"{name} ...", err=True)
+        try:
+            race = rows[name](Workspace(work.resolve()))
+            records += [{"row": name} | record for record in measure(race, runs)]
+        except Exception:  # one row's failure must not cost the others' results
+            traceback.print_exc()
+            failed.append(name)
+        table.save(output / "results.md")
+        table.save(output / "results.json")
+    if records:
+        click.echo(table.render(), nl=False)
+        plot(records, output / "results.png")
+    if failed:
+        raise click.ClickException(f"these rows failed: {', '.join(failed)}.")
+
+
+if __name__ == "__main__":
+    main()
