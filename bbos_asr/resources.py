@@ -66,10 +66,19 @@ def nltk_corpus(name: str) -> Any:
     return reader
 
 
+def voices_folder() -> Path:
+    return cache_dir() / "voices"
+
+
+def voice_file(name: str) -> str:
+    """Where a Piper voice lies within its repository, and within `voices_folder()`."""
+    language, speaker, quality = name.split("-")
+    return f"{language[:2]}/{language}/{speaker}/{quality}/{name}.onnx"
+
+
 def voice_path(name: str) -> Path:
     """The ONNX file of a Piper voice; its settings lie beside it, with `.json` appended."""
-    language, speaker, quality = name.split("-")
-    path = cache_dir() / "voices" / language[:2] / language / speaker / quality / f"{name}.onnx"
+    path = voices_folder() / voice_file(name)
     if not (path.is_file() and Path(f"{path}.json").is_file()):
         raise _missing(f"the Piper voice {name}", "voices")
     return path

@@ -137,7 +137,7 @@ class Parser:
 
 def _dictionary(nlp: Any) -> tuple[set[str], list[tuple[str, str]]]:
     """The common words of an English pipeline's lemmatiser, and its rules for endings."""
-    lookups = getattr(dict(nlp.pipeline).get("lemmatizer"), "lookups", ())
+    lookups: Any = getattr(dict(nlp.pipeline).get("lemmatizer"), "lookups", ())
     if nlp.lang != "en" or "lemma_index" not in lookups:
         return set(), []
     index, irregular, endings = (

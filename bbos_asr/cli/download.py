@@ -1,0 +1,30 @@
+from __future__ import annotations
+
+import click
+
+from bbos_asr.download import ITEMS, SOURCES, download
+
+
+@click.command()
+@click.argument("items", nargs=-1, type=click.Choice(ITEMS))
+@click.option(
+    "--source",
+    type=click.Choice(SOURCES),
+    envvar="BBOS_ASR_DATA_SOURCE",
+    show_envvar=True,
+    help="Fetch the parser and corpora from this source alone.  [default: each in turn]",
+)
+def command(items: tuple[str, ...], source: str | None) -> None:
+    """Fetch the language data that is missing, or only the items named.
+
+    \b
+    parser   spaCy's en_core_web_sm, 13 MB
+    wordnet  NLTK's WordNet and omw-1.4, 37 MB
+    reuters  the demo's text, 6 MB
+    voices   the demo's two Piper voices, 127 MB
+
+    \b
+    Example:
+      bbos-asr download parser wordnet
+    """
+    download(items or ITEMS, [source] if source else SOURCES)

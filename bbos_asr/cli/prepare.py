@@ -1,0 +1,150 @@
+from __future__ import annotations
+
+import click
+
+from bbos_asr.cli._options import INPUT_FILE, output_option
+
+FOLDER = click.Path(exists=True, file_okay=False)
+COUNT = click.IntRange(min=1)
+
+
+@click.group()
+def command() -> None:
+    """Turn a corpus into lhotse manifests, Kaldi data folders and text.
+
+    \b
+    Example:
+      bbos-asr prepare kaldi my/data/test -o data/test
+    """
+
+
+@command.command()
+@output_option("DIR", "Gets lm/, dev/ and test/.")
+@click.option("--stories", type=COUNT, help="Use only so many stories.  [default: all]")
+@click.option("--spoken-words", type=COUNT, default=2000, help="Words spoken in each set.")
+@click.option("--vocab-size", type=COUNT, default=20_000, help="Words in the vocabulary.")
+@click.option("--nj", type=COUNT, help="Parallel jobs.  [default: all cores]")
+def demo(
+    output: str, stories: int | None, spoken_words: int, vocab_size: int, nj: int | None
+) -> None:
+    """Reuters newswire, with synthetic speech for dev and test.
+
+    \b
+    Example:
+      bbos-asr prepare demo -o data
+    """
+    from bbos_asr.data.demo import prepare_demo
+
+    prepare_demo(
+        output, stories=stories, spoken_words=spoken_words, vocab_size=vocab_size, num_jobs=nj
+    )
+
+
+@command.command()
+@click.argument("folders", nargs=-1, type=FOLDER)
+@click.option("--wsj0", type=FOLDER, help="The folder of the WSJ0 discs (LDC93S6).")
+@click.option("--wsj1", type=FOLDER, help="The folder of the WSJ1 discs (LDC94S13).")
+@output_option("DIR", "Gets a folder for each set, and lm/.")
+@click.option("--sets", metavar="SET,...", help="The sets to prepare.  [default: Kaldi's eight]")
+@click.option(
+    "--text",
+    type=click.Choice(["newspaper", "transcripts", "none"]),
+    default="newspaper",
+    help="The LM text: 37M words of newspaper, or the WSJ1 training transcripts.",
+)
+@click.option("--word-list", default="wlist20o", help="The discs' list that is the vocabulary.")
+@click.option(
+    "--check-counts/--no-check-counts",
+    default=True,
+    help="Refuse a set whose size is not that of the LDC's discs.",
+)
+def wsj(
+    folders: tuple[str, ...],
+    wsj0: str | None,
+    wsj1: str | None,
+    output: str,
+    sets: str | None,
+    text: str,
+    word_list: str,
+    check_counts: bool,
+) -> None:
+    """The Wall Street Journal discs, as they came or merged into wsj0/ and wsj1/.
+
+    The sets are train_si84, train_si284, test_dev93, test_eval92, test_eval93, the last three
+    with _5k appended, and test_hub1_spokes.
+
+    \b
+    Example:
+      bbos-asr prepare wsj --wsj0 LDC93S6B --wsj1 LDC94S13B -o data
+    """
+    from bbos_asr.data.wsj import KALDI_SETS, prepare_wsj
+
+    roots = [folder for folder in (*folders, wsj0, wsj1) if folder]
+    if not roots:
+        raise click.UsageError("name the corpus with --wsj0 and --wsj1.")
+    parts = sets.split(",") if sets else KALDI_SETS
+    lm_text = None if text == "none" else text
+    prepare_wsj(
+        roots, output, parts, lm_text=lm_text, word_list=word_list, check_counts=check_counts
+    )
+
+
+@command.command()
+@click.argument("folder", type=FOLDER)
+@output_option("DIR", "Gets the manifests and a checked copy of the folder.")
+def kaldi(folder: str, output: str) -> None:
+    """A Kaldi data folder. Commands in its wav.scp are run, as Kaldi would.
+
+    \b
+    Example:
+      bbos-asr prepare kaldi my/data/test -o data/test
+    """
+    from bbos_asr.data.kaldi import prepare_kaldi
+
+    prepare_kaldi(folder, output)
+
+
+@command.command()
+@click.argument("manifests", type=click.Path(exists=True))
+@output_option("DIR", "Gets the manifests and a Kaldi data folder.")
+def lhotse(manifests: str, output: str) -> None:
+    """Lhotse cuts, or recordings and supervisions: either file, or their folder.
+
+    \b
+    Example:
+      bbos-asr prepare lhotse manifests/ami_supervisions_dev.jsonl.gz -o data/dev
+    """
+    from bbos_asr.data.kaldi import prepare_lhotse
+
+    prepare_lhotse(manifests, output)
+
+
+@command.command()
+@click.argument("transcripts", type=INPUT_FILE)
+@output_option("TEXT", "The text to write, one sentence a line.")
+def text(transcripts: str, output: str) -> None:
+    """The sentences of a Kaldi text file, without their ids.
+
+    \b
+    Example:
+      bbos-asr prepare text data/dev/text -o dev.txt
+    """
+    from bbos_asr.data.kaldi import prepare_text
+
+    prepare_text(transcripts, output)
+
+
+@command.command()
+@click.argument("text", type=INPUT_FILE)
+@output_option("FILE", "The vocabulary to write, one word a line.")
+@click.option("--size", type=COUNT, default=20_000, help="How many words to keep.")
+def vocab(text: str, output: str, size: int) -> None:
+    """The commonest words of a text.
+
+    \b
+    Example:
+      bbos-asr prepare vocab train.txt --size 20000 -o vocab.txt
+    """
+    from bbos_asr.data.text import prepare_vocabulary
+
+    prepare_vocabulary(text, size, output)

@@ -1,0 +1,114 @@
+"""Recordings from files, SPHERE files and Kaldi's pipes, and their samples."""
+
+from __future__ import annotations
+
+import io
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bbos_asr.errors import InputError, require
+from bbos_asr.kernel import Floats
+
+SAMPLE_RATE = 16_000
+_SPHERE_MAGIC, _SPHERE_HEADER_BYTES = b"NIST_1A\n", 1024
+_SPHERE_COUNTS = (b"sample_rate", b"sample_count", b"channel_count")
+
+
+def to_pcm(samples: Floats, rate: int) -> NDArray[np.int16]:
+    """Samples between -1 and 1 as 16-bit integers at `SAMPLE_RATE`."""
+    if rate != SAMPLE_RATE:
+        from scipy.signal import resample_poly
+
+        samples = resample_poly(samples, SAMPLE_RATE, rate)
+    return np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)
+
+
+def file_recording(name: str, path: Path) -> Any:
+    """A lhotse recording of an audio file. Only the header is read, so no decoder is needed."""
+    with path.open("rb") as stream:
+        header = stream.read(_SPHERE_HEADER_BYTES)
+    if not header.startswith(_SPHERE_MAGIC):
+        return _recording(name, "file", str(path), *_probe(path, str(path)))
+    found = [re.search(rb"\n%s -i 0*([1-9]\d{0,11})\s" % key, header) for key in _SPHERE_COUNTS]
+    counts = [int(match[1]) for match in found if match]
+    if len(counts) < len(found) or counts[2] > 64:
+        raise InputError("the SPHERE header lacks its rate or counts. Copy the file again.", path)
+    if b"shorten" not in header:
+        return _recording(name, "file", str(path), *counts)
+    # libsndfile cannot read shorten, and lhotse looks for a decoder only on `.sph` names.
+    options = ["-nostdin", "-v", "error", "-f", "nistsphere", "-i", str(path), "-f", "wav", "-"]
+    return _recording(name, "command", shlex.join([_ffmpeg(), *options]), *counts)
+
+
+def command_recording(name: str, command: str) -> Any:
+    """A lhotse recording of what a shell command prints. The command is run to learn its length."""
+    return _recording(name, "command", command, *_probe(_output(command), command))
+
+
+def _recording(name: str, kind: str, source: str, rate: int, frames: int, channels: int) -> Any:
+    lhotse = require("lhotse", "audio")
+    sources = [lhotse.AudioSource(kind, list(range(channels)), source)]
+    return lhotse.Recording(name, sources, rate, frames, frames / rate)
+
+
+def _ffmpeg() -> str:
+    try:
+        return require("imageio_ffmpeg", "audio").get_ffmpeg_exe()
+    except (ImportError, RuntimeError):
+        return shutil.which("ffmpeg") or "ffmpeg"
+
+
+def _output(command: str) -> io.BytesIO:
+    done = subprocess.run(command, shell=True, capture_output=True, stdin=subprocess.DEVNULL)
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip()[-300:] or f"status {done.returncode}"
+        raise InputError(f"the audio command `{command}` failed ({reason}). Try it by hand.")
+    return io.BytesIO(done.stdout)
+
+
+def _open(source: Path | io.BytesIO, name: str) -> Any:
+    soundfile = require("soundfile", "audio")
+    try:
+        return soundfile.SoundFile(source)
+    except (soundfile.SoundFileError, TypeError) as error:
+        reason = getattr(error, "error_string", error)
+        raise InputError(f"cannot read audio ({reason}). Give WAV, FLAC or SPHERE.", name) from None
+
+
+def _probe(source: Path | io.BytesIO, name: str) -> tuple[int, int, int]:
+    with _open(source, name) as sound:
+        return sound.samplerate, sound.frames, sound.channels
+
+
+def read_segments(
+    kind: str, source: str, column: int, spans: list[tuple[float, float]]
+) -> list[NDArray[np.int16]]:
+    """`to_pcm` of each (start, duration) in seconds, from one channel of a file or a command.
+
+    lhotse would run a command again for each segment, and would not say why one failed.
+    """
+    if kind == "file" and not Path(source).is_file():
+        raise InputError("the audio file is missing. If it moved, prepare the data again.", source)
+    segments = []
+    with _open(_output(source) if kind == "command" else Path(source), source) as sound:
+        for start, seconds in spans:
+            try:
+                sound.seek(round(start * sound.samplerate))
+                samples = sound.read(round(seconds * sound.samplerate), "float32", always_2d=True)
+            except RuntimeError as error:
+                raise InputError(
+                    f"the audio is damaged ({error}). Copy it again.", source
+                ) from None
+            if len(samples) < (seconds - 0.1) * sound.samplerate or column >= sound.channels:
+                raise InputError(
+                    "there is less audio than the manifest says. Prepare it again.", source
+                )
+            segments.append(to_pcm(samples[:, column], sound.samplerate))
+    return segments

@@ -1,0 +1,175 @@
+"""Importing the user's own speech: a Kaldi data folder, or lhotse manifests."""
+
+from __future__ import annotations
+
+import math
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bbos_asr.data.audio import command_recording, file_recording
+from bbos_asr.data.folders import (
+    Manifests,
+    find_manifests,
+    manifests,
+    read_manifests,
+    write_folder,
+)
+from bbos_asr.data.text import write_lines
+from bbos_asr.errors import InputError, require
+from bbos_asr.files import StrPath, read_lines, split_words
+from bbos_asr.parallel import thread_map
+from bbos_asr.progress import track
+
+OVERSHOOT_SECONDS = 0.5  # what Kaldi's extract-segments forgives at a recording's end
+
+
+class _Entry(NamedTuple):
+    value: str
+    line: int
+
+
+def _read_table(path: Path) -> dict[str, _Entry]:
+    table: dict[str, _Entry] = {}
+    for number, line in read_lines(path):
+        key = (split_words(line) or [""])[0]
+        if key in table or not key:
+            raise InputError(f"the id {key!r} is empty or repeated. Remove the line.", path, number)
+        table[key] = _Entry(line[len(key) :].strip(" \t"), number)
+    return table
+
+
+def read_kaldi(data_dir: StrPath) -> Manifests:
+    """Read `wav.scp`, and `segments`, `text` and `utt2spk` where they exist."""
+    folder = Path(data_dir).resolve()
+    scp = folder / "wav.scp"
+    if not scp.is_file():
+        raise InputError("there is no wav.scp. Name a Kaldi data folder.", data_dir)
+    if not (entries := _read_table(scp)):
+        raise InputError("there are no recordings. List an id and its audio on each line.", scp)
+    lhotse = require("lhotse", "audio")
+    probed = thread_map(lambda name: _recording(name, entries[name], scp), entries)
+    recordings = {item.id: item for item in track(probed, "Reading audio headers", len(entries))}
+    if (folder / "segments").is_file():
+        spans = dict(_segments(folder / "segments", recordings))
+    else:
+        spans = {name: (name, 0.0, item.duration) for name, item in recordings.items()}
+    if not spans:
+        raise InputError("there are no segments. List some, or remove it.", folder / "segments")
+    text, speaker = (_by_utterance(folder / name, spans) for name in ("text", "utt2spk"))
+    supervisions = [
+        lhotse.SupervisionSegment(name, *span, text=text.get(name), speaker=speaker.get(name))
+        for name, span in spans.items()
+    ]
+    return manifests(recordings.values(), supervisions)
+
+
+def _recording(name: str, entry: _Entry, scp: Path) -> Any:
+    # Kaldi's paths are relative to the recipe that holds data/NAME; others, to the folder itself.
+    bases = [scp.parent, Path.cwd(), scp.parent.parent.parent]
+    try:
+        if entry.value.endswith("|"):
+            recording = command_recording(name, _anchored(entry.value[:-1].strip(), bases))
+        else:
+            recording = _stored_recording(name, entry.value, bases)
+        if recording.num_samples == 0:
+            raise InputError(f"the audio of {name} is empty. Remove the recording.")
+    except (InputError, OSError) as error:
+        raise InputError(str(error), scp, entry.line) from error
+    return recording
+
+
+def _anchored(command: str, bases: list[Path]) -> str:
+    """Make a command that names files by relative paths work from any folder."""
+    names = [word.strip("'\"") for word in command.split() if len(word) < 256]
+    relative = [name for name in names if not Path(name).is_absolute()]
+    base = next((base for base in bases for name in relative if (base / name).is_file()), None)
+    return command if base is None else f"cd {shlex.quote(str(base))} && {command}"
+
+
+def _stored_recording(name: str, place: str, bases: list[Path]) -> Any:
+    """A file, or `archive:offset` as Kaldi's wav-copy writes it."""
+    in_archive = re.fullmatch(r"(.+):(\d{1,18})", place)
+    file = in_archive[1] if in_archive else place
+    path = next((base / file for base in bases if (base / file).is_file()), None)
+    if path is None:
+        raise InputError(f"there is no file {file!r}. Give its full path, or end a command with |.")
+    if not in_archive:
+        return file_recording(name, path)
+    # kaldiio's load_mat is not used: it unpickles an entry that asks for it.
+    with require("kaldiio", "audio").open_like_kaldi(str(path), "rb") as stream:
+        stream.seek(int(in_archive[2]))
+        size = int.from_bytes(stream.read(8)[4:], "little") + 8
+    start = int(in_archive[2]) + 1
+    return command_recording(name, f"tail -c +{start} {shlex.quote(str(path))} | head -c {size}")
+
+
+def _segments(path: Path, recordings: dict[str, Any]) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Each utterance's recording, start, duration and channel."""
+    for name, (value, line) in _read_table(path).items():
+        fields = re.fullmatch(r"(\S+)\s+(\S+)\s+(\S+)(?:\s+([0-9]{1,3}))?", value, re.ASCII)
+        try:
+            start, end = (float(fields[2]), float(fields[3])) if fields else (math.nan, math.nan)
+        except ValueError:
+            start = end = math.nan
+        if not fields or not math.isfinite(start + end):
+            raise InputError("expected an utterance, its recording, start and end.", path, line)
+        recording, channel = recordings.get(fields[1]), int(fields[4] or 0)
+        if recording is None or channel not in recording.channel_ids:
+            raise InputError(f"wav.scp lacks {fields[1]}, or that channel of it.", path, line)
+        if end == -1 or 0 < end - recording.duration <= OVERSHOOT_SECONDS:
+            end = recording.duration
+        if not 0 <= start < end <= recording.duration:
+            limit = f"{fields[1]} runs from 0 to {recording.duration:.2f} s"
+            raise InputError(f"the segment is empty or outside its audio: {limit}.", path, line)
+        yield name, (recording.id, start, round(end - start, 8), channel)
+
+
+def _by_utterance(path: Path, utterances: dict[str, Any]) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    table = _read_table(path)
+    remedy = "Mend the folder, as Kaldi's utils/fix_data_dir.sh does."
+    if extra := next((name for name in table if name not in utterances), None):
+        raise InputError(f"{extra} has no audio. {remedy}", path, table[extra].line)
+    if missing := next((name for name in utterances if name not in table), None):
+        raise InputError(f"there is no line for {missing}. {remedy}", path)
+    return {name: " ".join(split_words(entry.value)) for name, entry in table.items()}
+
+
+def read_speech(path: StrPath) -> Manifests:
+    """Read lhotse manifests, or a Kaldi data folder that has none."""
+    if Path(path, "wav.scp").is_file() and not find_manifests(path):
+        return read_kaldi(path)
+    return read_manifests(path)
+
+
+def prepare_kaldi(data_dir: StrPath, output_dir: StrPath) -> Manifests:
+    """Check a Kaldi data folder, and write it with full paths and lhotse manifests."""
+    _refuse_in_place(data_dir, output_dir)
+    pair = read_kaldi(data_dir)
+    write_folder(pair, output_dir, "kaldi", "all")
+    return pair
+
+
+def prepare_lhotse(path: StrPath, output_dir: StrPath) -> Manifests:
+    """Check lhotse manifests or cuts, and write them with a Kaldi data folder."""
+    _refuse_in_place(path if Path(path).is_dir() else Path(path).parent, output_dir)
+    pair = read_manifests(path)
+    write_folder(pair, output_dir, "lhotse", "all")
+    return pair
+
+
+def _refuse_in_place(source: StrPath, output: StrPath) -> None:
+    if Path(source).resolve() == Path(output).resolve():
+        raise InputError("the output would overwrite its source. Name another folder.", output)
+
+
+def prepare_text(transcripts: StrPath, output: StrPath) -> None:
+    """Write the sentences of a Kaldi `text` file without their ids."""
+    sentences = [" ".join(split_words(e.value)) for e in _read_table(Path(transcripts)).values()]
+    if not any(sentences):
+        raise InputError("there are no words. Give an id and its words on each line.", transcripts)
+    write_lines(filter(None, sentences), output)
