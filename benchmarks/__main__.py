@@ -70,15 +70,15 @@ def plot(records: Sequence[Row], path: Path) -> None:
     colours = ["#d55e00" if row["met"] is False else "#0072b2" for row in records]
     bars = axes.barh(places, [ratio - 1 for ratio in ratios], 0.6, left=1, color=colours)
     axes.bar_label(bars, list(map(times, ratios)), padding=4)
-    axes.plot(targets, places, "k|", markersize=18, markeredgewidth=2, label="target")
+    axes.plot(targets, places, "k|", markersize=18, markeredgewidth=2)
     axes.set_yticks(places, [f"{row['job']}\nagainst {row['peer']}" for row in records], fontsize=8)
-    axes.set(xscale="log", xlabel="times the peer's speed", ylim=(len(records) - 0.5, -0.5))
+    axes.set_xlabel("times the peer's speed; a black mark is the target")
+    axes.set(xscale="log", ylim=(len(records) - 0.5, -0.5))
     ends = [1, *ratios, *filter(None, targets)]
     axes.set_xlim(min(ends) / 2, max(ends) * 2)
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.xaxis.set_minor_formatter("")
     axes.axvline(1, color="grey", linewidth=1)
-    axes.legend(frameon=False)
     figure.savefig(path, dpi=120, bbox_inches="tight")
 
 

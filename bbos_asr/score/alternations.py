@@ -11,6 +11,7 @@ from bbos_asr.score.alignment import CORRECT, DEL, INS, SUB, Aligner
 from bbos_asr.score.trn import CLOSE, OPEN, OR
 
 MAX_CELLS = 1 << 28
+MAX_ALTERNATIVES = 256
 
 _COST_UNIT = 1000  # an empty alternative costs 1, so that it loses a tie, as in sclite
 
@@ -31,8 +32,8 @@ class _Arc(NamedTuple):
 
 def align_alternations(tokens: list[str], heard: list[str], aligner: Aligner) -> Reading:
     arcs, finals = _network(tokens)
-    if len(arcs) * len(heard) > MAX_CELLS:
-        raise InputError("an utterance with alternations may hold 16,000 words. Cut it up.")
+    if sum(len(arc.sources) for arc in arcs) * len(heard) > MAX_CELLS:
+        raise InputError("with alternations it may hold about 16,000 words. Cut it into segments.")
     gap, swap = aligner.match_gain * _COST_UNIT, 2 * (aligner.match_gain - 1) * _COST_UNIT
     hypothesis, ramp = np.array(heard, object), gap * np.arange(len(heard) + 1, dtype=np.int32)
 
@@ -86,6 +87,8 @@ def _network(tokens: list[str]) -> tuple[list[_Arc], list[int]]:
             exits.append([])
         elif token in (OR, CLOSE):
             exits[-1] += extend(frontier, "") if frontier is entries[-1] else frontier
+            if len(exits[-1]) > MAX_ALTERNATIVES:
+                raise InputError(f"braces may offer {MAX_ALTERNATIVES} alternatives. Remove some.")
             frontier = entries[-1]
             if token == CLOSE:
                 entries.pop()

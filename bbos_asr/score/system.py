@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
 from bbos_asr.score.alignment import ALIGNERS, DEL, INS, MAX_LENGTH, Integers, Sequences, align
-from bbos_asr.score.alternations import align_alternations
+from bbos_asr.score.alternations import Reading, align_alternations
 from bbos_asr.score.conventions import Conventions
 from bbos_asr.score.speakers import speakers_of
 from bbos_asr.score.transcripts import Transcripts, read_transcripts
@@ -83,17 +83,12 @@ class Score:
         self.missing = np.flatnonzero(self.hypothesis_rows < 0)
         self.extra = len(hypothesis) - len(reference) + len(self.missing)
 
+        self.readings = {row: self._best_reading(row) for row in reference.alternating_rows()}
         keys, starts, lengths = hypothesis.word_keys  # row -1 is an empty hypothesis
         heard = Sequences(keys, np.append(starts, 0), np.append(lengths, 0)).select(
             self.hypothesis_rows
         )
         alignment = align(reference.word_keys, heard, conventions.aligner)
-        self.readings = {
-            row: align_alternations(
-                reference.tokens(row), self.heard(row), ALIGNERS[conventions.aligner]
-            )
-            for row in reference.alternating_rows()
-        }
         self.alignment = alignment.replacing({r: x.operations for r, x in self.readings.items()})
         self.errors = self.alignment.counts.sum(axis=1)
         self.words = reference.word_keys.lengths.copy()
@@ -120,6 +115,14 @@ class Score:
         heard[operations != DEL] = np.fromiter(chain.from_iterable(map(self.heard, rows)), object)
         stops = np.cumsum(self.alignment.operations.lengths).tolist()
         return Columns(operations, said, heard, list(map(slice, [0, *stops], stops)))
+
+    def _best_reading(self, row: int) -> Reading:
+        aligner = ALIGNERS[self.conventions.aligner]
+        try:
+            return align_alternations(self.reference.tokens(row), self.heard(row), aligner)
+        except InputError as error:
+            place = f"utterance {self.reference.ids[row][:80]}"
+            raise InputError(f"{place}: {error}", self.reference.path) from error
 
     def said(self, row: int) -> list[str]:
         return self.readings[row].words if row in self.readings else self.reference.tokens(row)

@@ -22,8 +22,14 @@ def looks_like_trn(text: bytes) -> bool:
     """Whether most of the first lines end in parentheses, and not as a recurring `(noise)` does."""
     sample = text[: text.find(b"\n", _SAMPLE_BYTES) + 1 or None].split(b"\n")
     lines = [line for line in map(bytes.strip, sample) if line and not line.startswith(b";;")]
-    endings = {line.rpartition(b"(")[2] for line in lines if line.endswith(b")") and b"(" in line}
+    endings = {line.rpartition(b"(")[2] for line in lines if _ends_in_id(line)}
     return 2 * len(endings) > len(lines)
+
+
+def _ends_in_id(line: bytes) -> bool:
+    """An id stands apart, as the 2 of a pronunciation variant such as `READ(2)` does not."""
+    before, parenthesis, _ = line.rpartition(b"(")
+    return bool(parenthesis) and line.endswith(b")") and not before[-1:].strip()
 
 
 def to_kaldi_text(text: str, path: StrPath, alternations: bool) -> str:
