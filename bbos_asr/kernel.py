@@ -19,12 +19,21 @@ Mask = NDArray[np.bool_]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile on first use and cache on disk. Kernels free the GIL and check no bounds."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+def _compile(function: _Function, **options: bool) -> _Function:
+    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
     with suppress(RuntimeError):  # with no writable folder, each process compiles for itself
         compiled.enable_caching()
     return cast(_Function, compiled)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first use and cache on disk. Kernels free the GIL and check no bounds."""
+    return _compile(function)
+
+
+def tight_kernel(function: _Function) -> _Function:
+    """A kernel that allocates nothing, and so is spared atomic reference counts on its arrays."""
+    return _compile(function, _nrt=False)
 
 
 def inline(function: _Function) -> _Function:

@@ -1,0 +1,48 @@
+import click
+
+from bbos_asr.cli._options import INPUT_FILE, output_option
+
+
+@click.command("compile")
+@click.argument("model", type=INPUT_FILE)
+@click.option(
+    "--words",
+    type=INPUT_FILE,
+    help="The recogniser's words.txt.  [default: write one beside the grammar]",
+)
+@click.option("--max-ngrams", type=click.IntRange(min=1), help="Prune to this many n-grams.")
+@click.option("--order", type=click.IntRange(min=1), help="The longest n-gram to write.")
+@click.option("--dev", type=INPUT_FILE, help="Print the perplexity of this text before and after.")
+@click.option(
+    "--keep-backoff-symbol",
+    is_flag=True,
+    help="In OUT.pt, label back-off arcs #0, as building HLG needs, and not epsilon.",
+)
+@output_option("OUT", "OUT.arpa[.gz], OUT.fst (OpenFst), OUT.pt (k2), or else the native store.")
+def command(
+    model: str,
+    words: str | None,
+    max_ngrams: int | None,
+    order: int | None,
+    dev: str | None,
+    keep_backoff_symbol: bool,
+    output: str,
+) -> None:
+    """Turn any model into a back-off n-gram: an ARPA file, a G.fst or a k2 FSA.
+
+    \b
+    Example:
+      bbos-asr compile lm.arpa --words data/lang/words.txt -o G.fst
+      bbos-asr compile best.lm --max-ngrams 5000000 --dev dev.txt -o best.arpa.gz
+    """
+    from bbos_asr.lm import compile_ngrams, load_model, perplexity, read_symbols, save_model
+    from bbos_asr.lm.text.corpus import read_corpus
+
+    symbols = read_symbols(words) if words else None
+    held_out = read_corpus(dev) if dev else None
+    source = load_model(model, symbols)
+    compiled = compile_ngrams(source, order, max_ngrams)
+    save_model(compiled, output, symbols, keep_backoff_symbol=keep_backoff_symbol)
+    if held_out:
+        before, after = (perplexity(each, held_out).ppl for each in (source, compiled))
+        click.echo(f"perplexity: {before:.2f} before, {after:.2f} compiled", err=output == "-")

@@ -1,0 +1,41 @@
+from typing import Literal
+
+import click
+
+from bbos_asr.cli._options import INPUT_FILE, Numbers
+from bbos_asr.cli.train._options import model_output
+
+
+@click.command("mix")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True, type=INPUT_FILE)
+@click.option("--dev", type=INPUT_FILE, help="Held-out text to tune the weights on.")
+@click.option("--weights", type=Numbers(), help="One weight a model. They are scaled to sum to 1.")
+@click.option(
+    "--optimiser", type=click.Choice(["em", "powell"]), default="em", help="How --dev tunes."
+)
+@model_output
+def command(
+    models: tuple[str, ...],
+    dev: str | None,
+    weights: tuple[float, ...] | None,
+    optimiser: Literal["em", "powell"],
+    output: str,
+) -> None:
+    """Interpolate models, and print their weights.
+
+    The native store keeps the exact mixture. An ARPA file gets one merged model, which is exact
+    for the n-grams that it lists.
+
+    \b
+    Example:
+      bbos-asr mix general.arpa domain.arpa --dev dev.txt -o mixed.arpa
+    """
+    from bbos_asr.lm import load_model, mix, save_model
+    from bbos_asr.parallel import thread_map
+
+    if (dev is None) == (weights is None):
+        raise click.UsageError("give either --dev or --weights.")
+    mixture = mix(list(thread_map(load_model, models)), weights, dev, optimiser)
+    save_model(mixture, output)
+    for weight, name in zip(mixture.weights, models, strict=True):
+        click.echo(f"{weight:.6f}\t{name}", err=output == "-")

@@ -1,0 +1,88 @@
+"""Options that the training commands share."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from bbos_asr.cli._options import INPUT_FILE, Command, Numbers, output_option, workers_options
+
+model_output = output_option(
+    "MODEL", "ARPA if it ends in .arpa or .arpa.gz, and otherwise the native store."
+)
+
+
+def order_option(default: int = 3) -> Callable[[Command], Command]:
+    return click.option("--order", type=int, default=default, help="Words in the longest n-gram.")
+
+
+def vocabulary_option(command: Command) -> Command:
+    """Add `--vocab`, which reaches the command as `vocabulary`: a `Vocabulary`, or None."""
+
+    @click.option(
+        "--vocab",
+        type=INPUT_FILE,
+        help="The words to model: a list, a words.txt or a lexicon.  [default: those of TEXT]",
+    )
+    @functools.wraps(command)
+    def with_vocabulary(*args: Any, vocab: str | None, **kwargs: Any) -> Any:
+        from bbos_asr.lm import read_vocabulary
+
+        return command(*args, vocabulary=read_vocabulary(vocab) if vocab else None, **kwargs)
+
+    return with_vocabulary
+
+
+def _bytes(context: click.Context, parameter: click.Parameter, value: str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT]?)(?:I?B)?", value.strip().upper())
+    if not found:
+        raise click.BadParameter(f"{value!r} is not a size such as 500M or 2G.")
+    return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " "))
+
+
+def ngram_options(command: Command) -> Command:
+    """The arguments of `train wb` and `train kn`, named as `train_ngram` names them."""
+    for option in (
+        model_output,
+        workers_options,
+        click.option(
+            "--memory",
+            "memory_bytes",
+            default="2G",
+            metavar="SIZE",
+            callback=_bytes,
+            help="The cap on memory. Beyond it, arrays go to files in TMPDIR.",
+        ),
+        click.option(
+            "--counts", is_flag=True, help="TEXT holds n-gram counts, whole or fractional."
+        ),
+        click.option(
+            "--min-counts",
+            type=Numbers(),
+            default=(),
+            show_default=False,
+            help="Drop rarer n-grams of order 1, 2, ...; for example 1,1,2.",
+        ),
+        click.option(
+            "--vocab-size",
+            "vocabulary_size",
+            type=click.IntRange(min=1),
+            help="Model only this many of the commonest words.",
+        ),
+        vocabulary_option,
+        order_option(),
+        click.argument("text", type=INPUT_FILE),
+    ):
+        command = option(command)
+    return command
+
+
+def train_and_save(text: str, counts: bool, output: str, **options: Any) -> None:
+    from bbos_asr.lm import save_model, train_ngram
+
+    source: dict[str, Any] = {"count_file" if counts else "text": text}
+    save_model(train_ngram(**source, **options), output)

@@ -1,0 +1,106 @@
+"""Parsing the n-gram lines of an ARPA file."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bbos_asr.errors import InputError
+from bbos_asr.files import StrPath
+from bbos_asr.kernel import Bytes, Floats, Ints, tight_kernel
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB
+from bbos_asr.lm.text.blocks import Block
+from bbos_asr.lm.text.scan import NEWLINE, parse_number, skip_blanks, word_end
+from bbos_asr.lm.text.word_table import WordTable, add_word, find_word
+from bbos_asr.lm.vocabulary import BOS, EOS
+
+_ROUNDING = 1e-3  # IRSTLM rounds some log probabilities to just above zero
+_BAD_NUMBER, _POSITIVE, _BAD_LENGTH, _UNLISTED, _STRAY_BACKOFF = range(1, 6)
+_FAULTS = {
+    _BAD_NUMBER: "a log probability or back-off weight is not a number. Mend or remove the line.",
+    _POSITIVE: "a log probability is above zero. Mend the line, or write the model again.",
+    _BAD_LENGTH: "expected a log probability, {order} word(s) and at most a back-off weight. "
+    "If the file was cut short, copy it again.",
+    _UNLISTED: "a word is not among the unigrams. List it there, or remove the line.",
+    _STRAY_BACKOFF: "the highest order has a back-off weight, as when higher orders are cut from "
+    "a file. The lower orders of a Kneser-Ney model do not work alone: retrain with "
+    "--order {order}.",
+}
+
+
+class Lines(NamedTuple):
+    """N-grams of one order, as the file lists them."""
+
+    words: Ints  # a row for each n-gram
+    log10_prob: Floats
+    log10_backoff: Floats
+    line: Ints  # counted from the block's first
+
+
+def parse_lines(
+    block: Block, order: int, is_highest: bool, table: WordTable, path: StrPath
+) -> tuple[Lines, int]:
+    """The block's n-grams, and how many more had `<s>` or `</s>` where no sentence can.
+
+    Unigrams are added to the table, which must have room for them.
+    """
+    most = block.line_at(block.stop) - block.first_line
+    numbers = np.empty((2, most), np.float32)
+    lines = Lines(
+        np.empty((most, order), np.int32), numbers[0], numbers[1], np.empty(most, np.int32)
+    )
+    size, misplaced, fault, at = _parse(
+        block.array, block.start, block.stop, table, is_highest, lines
+    )
+    if fault:
+        message = _FAULTS[fault].format(order=order)
+        raise InputError(f"{block.text_at(at)!r}: {message}", path, block.line_at(at))
+    return Lines(*(column[:size] for column in lines)), misplaced  # type: ignore[arg-type]
+
+
+@tight_kernel
+def _parse(
+    data: Bytes, at: int, stop: int, table: WordTable, is_highest: bool, out: Lines
+) -> tuple[int, int, int, int]:
+    order = out.words.shape[1]
+    size = misplaced = line = 0
+    while at < stop:
+        at = skip_blanks(data, at)
+        if data[at] != NEWLINE:
+            log10_prob, at = parse_number(data, at)
+            is_possible = True
+            for column in range(order):
+                start = skip_blanks(data, at)
+                at = word_end(data, start)
+                if at == start:
+                    return size, misplaced, _BAD_LENGTH, at
+                word = (
+                    find_word(table, data, start, at)
+                    if order > 1
+                    else add_word(table, data, start, at)
+                )
+                if word < 0:
+                    return size, misplaced, _UNLISTED, at
+                out.words[size, column] = word
+                is_possible &= (word != BOS or column == 0) and (word != EOS or column == order - 1)
+            log10_backoff, at = 0.0, skip_blanks(data, at)
+            if data[at] != NEWLINE:
+                log10_backoff, at = parse_number(data, at)
+                at = skip_blanks(data, at)
+            if data[at] != NEWLINE:
+                return size, misplaced, _BAD_LENGTH, at
+            if np.isnan(log10_prob) or not log10_backoff <= -IMPOSSIBLE_LOG10_PROB:
+                return size, misplaced, _BAD_NUMBER, at
+            if log10_prob > _ROUNDING:
+                return size, misplaced, _POSITIVE, at
+            if is_highest and log10_backoff != 0:
+                return size, misplaced, _STRAY_BACKOFF, at
+            out.log10_prob[size] = min(max(log10_prob, IMPOSSIBLE_LOG10_PROB), 0.0)
+            out.log10_backoff[size] = max(log10_backoff, IMPOSSIBLE_LOG10_PROB)
+            out.line[size] = line
+            size += is_possible
+            misplaced += not is_possible
+        at += 1
+        line += 1
+    return size, misplaced, 0, at

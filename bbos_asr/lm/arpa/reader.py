@@ -1,0 +1,197 @@
+"""Reading ARPA files: their sections, and the model that they add up to."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+import numpy as np
+
+from bbos_asr.errors import InputError
+from bbos_asr.files import StrPath
+from bbos_asr.kernel import Floats, Ints, tight_kernel
+from bbos_asr.lm.arpa.lines import Lines, parse_lines
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LOG10_PROB_OF_UNLISTED
+from bbos_asr.lm.ngram.model import NgramModel, back_off
+from bbos_asr.lm.ngram.trie import MAX_ORDER, ROOT, Trie, build_trie
+from bbos_asr.lm.text.blocks import Block, read_blocks
+from bbos_asr.lm.text.word_table import WordTable, word_table
+from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, RESERVED, UNK, Vocabulary
+from bbos_asr.parallel import thread_map
+
+log = logging.getLogger(__name__)
+
+_MARKER = re.compile(rb"\s*\\(data\\|end\\|\d{1,3}-grams:)\s*")
+_COUNT = re.compile(rb"\s*ngram\s+(\d{1,3})\s*=\s*(\d{1,18})\s*")
+
+
+@dataclass
+class _Section:
+    order: int
+    declared: int
+    header_line: int
+    pieces: list[tuple[int, Lines]] = field(default_factory=list)  # with each one's first line
+    misplaced: int = 0
+
+
+def read_arpa(stream: BinaryIO, path: StrPath) -> NgramModel:
+    """Read an ARPA file. Text before `\\data\\` and after `\\end\\` is passed over."""
+    sections: list[_Section] = []
+    table = word_table(RESERVED)
+    parts = _parts(read_blocks(stream, path), path)
+    for marker, group in itertools.groupby(parts, key=lambda part: part[0]):
+        blocks = (block for _, block in group)
+        if marker == "data\\":
+            sections = _read_header(blocks, path)
+            continue
+        order, opening = int(marker.split("-")[0]), next(blocks)
+        if not 1 <= order <= len(sections) or any(s.pieces for s in sections[order - 1 :]):
+            raise InputError(
+                f"\\{marker} is out of sequence, or the header has no count for it. Mend the file.",
+                *(path, opening.first_line - 1),
+            )
+        blocks_of_order: Iterable[Block] = itertools.chain([opening], blocks)
+        if order == 1:
+            blocks_of_order = list(blocks_of_order)
+            table = word_table(
+                RESERVED,
+                sum(block.line_at(block.stop) - block.first_line for block in blocks_of_order),
+                sum(block.stop - block.start for block in blocks_of_order),
+            )
+        _read_section(sections[order - 1], blocks_of_order, order == len(sections), table, path)
+    _check_counts(sections, path)
+    return _assemble(sections, table.words, path)
+
+
+def _parts(blocks: Iterator[Block], path: StrPath) -> Iterator[tuple[str, Block]]:
+    """The text between `\\data\\` and `\\end\\`, in blocks, each with the marker above it."""
+    marker, last_line = "", 1
+    for block in blocks:
+        start = at = 0
+        while (at := block.data.find(b"\\", at, block.stop)) >= 0:
+            line_start, at = block.data.rfind(b"\n", 0, at) + 1, block.data.index(b"\n", at) + 1
+            found = _MARKER.fullmatch(block.data, line_start, at)
+            if found and (marker or found[1] == b"data\\"):
+                if marker:
+                    yield marker, block.part(start, line_start)
+                if found[1] == b"end\\":
+                    for _ in blocks:  # a compressed file's checksum comes last
+                        pass
+                    return
+                marker, start = found[1].decode(), at
+        if marker:
+            yield marker, block.part(start, block.stop)
+        last_line = block.line_at(block.stop - 1)
+    if marker:
+        raise InputError(
+            "the file ends before \\end\\, so it is cut short. Copy it again.", path, last_line
+        )
+    raise InputError(
+        "this is no language model: no line reads \\data\\. Give an ARPA file, a model that "
+        "bbos-asr wrote, or a G.fst.",
+        *(path, last_line),
+    )
+
+
+def _read_header(blocks: Iterable[Block], path: StrPath) -> list[_Section]:
+    sections: list[_Section] = []
+    for block in blocks:
+        lines = block.data[block.start : block.stop].split(b"\n")
+        for number, line in enumerate(lines, block.first_line):
+            if line.strip():
+                found = _COUNT.fullmatch(line)
+                if not found or int(found[1]) != len(sections) + 1:
+                    raise InputError(
+                        f"expected `ngram {len(sections) + 1}=COUNT`. Mend the header.",
+                        path,
+                        number,
+                    )
+                if len(sections) == MAX_ORDER:
+                    raise InputError(f"the order may be {MAX_ORDER} at most.", path, number)
+                sections.append(_Section(int(found[1]), int(found[2]), number))
+    return sections
+
+
+def _read_section(
+    section: _Section, blocks: Iterable[Block], is_highest: bool, table: WordTable, path: StrPath
+) -> None:
+    def parse(block: Block) -> tuple[int, Lines, int]:
+        return block.first_line, *parse_lines(block, section.order, is_highest, table, path)
+
+    # Unigrams change the table, so they take turns.
+    for first_line, lines, misplaced in (map if section.order == 1 else thread_map)(parse, blocks):
+        section.pieces.append((first_line, lines))
+        section.misplaced += misplaced
+
+
+def _check_counts(sections: list[_Section], path: StrPath) -> None:
+    for section in sections:
+        found = section.misplaced + sum(len(lines.words) for _, lines in section.pieces)
+        if found != section.declared:
+            raise InputError(
+                f"the header declares {section.declared} {section.order}-grams, but the file "
+                f"holds {found}. Copy the file again, or correct the count if you edited it.",
+                *(path, section.header_line),
+            )
+    if not sections or not sections[0].declared:
+        raise InputError("the model has no unigrams. Write it again.", path, 1)
+    if misplaced := sum(section.misplaced for section in sections):
+        log.warning(
+            "%s: skipped %d n-grams with <s> or </s> where no sentence has them.", path, misplaced
+        )
+
+
+def _assemble(sections: list[_Section], words: list[str], path: StrPath) -> NgramModel:
+    listed = np.concatenate([lines.words[:, 0] for _, lines in sections[0].pieces])
+    for marker in (BOS, EOS):
+        if marker not in listed:
+            raise InputError(
+                f"{RESERVED[marker]} is not among the unigrams, so the model cannot score "
+                "sentences. Retrain it with sentence markers.",
+                *(path, sections[0].pieces[0][0] - 1),
+            )
+    pieces = [piece for section in sections for piece in section.pieces]
+    rows = [lines.words for _, lines in pieces]
+    vocabulary = Vocabulary(words if UNK in listed else words[1:])
+    if vocabulary.words[UNK] == KALDI_UNK:
+        new_ids = vocabulary.ids(words)
+        rows = [new_ids[part] for part in rows]
+    trie, nodes = build_trie(len(vocabulary), rows, len(sections))
+    log10_prob = np.full(len(trie.word), np.nan, np.float32)
+    log10_backoff = np.zeros(trie.histories, np.float32)
+    for (first_line, lines), piece_nodes in zip(pieces, nodes, strict=True):
+        if (repeat := _place(lines, piece_nodes, log10_prob, log10_backoff)) >= 0:
+            line = first_line + int(lines.line[repeat])
+            raise InputError("this n-gram is listed twice. Remove one of the lines.", path, line)
+    log10_prob[ROOT], log10_prob[1 + BOS] = 0.0, IMPOSSIBLE_LOG10_PROB
+    if np.isnan(log10_prob[1 + UNK]):
+        log10_prob[1 + UNK] = LOG10_PROB_OF_UNLISTED
+    if np.isnan(log10_prob.min()):
+        _fill_missing_histories(trie, log10_prob, log10_backoff)
+    return NgramModel(vocabulary, trie, log10_prob, log10_backoff)
+
+
+@tight_kernel
+def _place(lines: Lines, nodes: Ints, log10_prob: Floats, log10_backoff: Floats) -> int:
+    """Copy the weights to their nodes. Returns the first row whose node had some, or -1."""
+    for row, node in enumerate(nodes):
+        if not np.isnan(log10_prob[node]):
+            return row
+        log10_prob[node] = lines.log10_prob[row]
+        if node < len(log10_backoff):
+            log10_backoff[node] = lines.log10_backoff[row]
+    return -1
+
+
+@tight_kernel
+def _fill_missing_histories(trie: Trie, log10_prob: Floats, log10_backoff: Floats) -> None:
+    """Give each history that the file left out the probability that backing off gives it."""
+    for history in range(len(log10_backoff)):
+        for node in range(trie.first_child[history], trie.first_child[history + 1]):
+            if np.isnan(log10_prob[node]):
+                shorter, paid = back_off(trie, log10_backoff, trie.suffix[history], trie.word[node])
+                log10_prob[node] = min(log10_backoff[history] + paid + log10_prob[shorter], 0.0)

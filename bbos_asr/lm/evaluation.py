@@ -1,0 +1,159 @@
+"""Perplexity, and the scores of sentences."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bbos_asr import __version__
+from bbos_asr.files import split_words
+from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
+from bbos_asr.lm.text.corpus import Corpus, Text, read_corpus, read_on, split_sentences
+from bbos_asr.lm.vocabulary import BOS, EOS, UNK, Vocabulary
+from bbos_asr.parallel import thread_map
+from bbos_asr.progress import track
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Perplexity:
+    """`tokens` counts every word and each `</s>`. `oovs` were scored as the unknown word."""
+
+    log10_prob: float
+    tokens: int
+    oovs: int
+    sentences: int
+    log10_prob_of_oovs: float
+    vocabulary: Vocabulary
+
+    @property
+    def ppl(self) -> float:
+        return 10 ** min(-self.log10_prob / self.tokens, 300)
+
+    @property
+    def ppl_without_oovs(self) -> float:
+        """SRILM's convention for a closed vocabulary. It flatters small vocabularies."""
+        return 10 ** min(
+            (self.log10_prob_of_oovs - self.log10_prob) / (self.tokens - self.oovs), 300
+        )
+
+    @property
+    def signature(self) -> str:
+        """The settings that must agree before two perplexities can be compared."""
+        words = f"vocab:{len(self.vocabulary)}-{self.vocabulary.signature}"
+        return f"{words}|oov:scored|eos:counted|version:{__version__}"
+
+    def __str__(self) -> str:
+        return (
+            f"{self.sentences} sentences, {self.tokens} tokens with </s>, {self.oovs} OOVs\n"
+            f"log10 probability {self.log10_prob:.3f}\n"
+            f"perplexity {self.ppl:.3f} with OOVs, {self.ppl_without_oovs:.3f} without\n"
+            f"{self.signature}"
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        names = (
+            "ppl",
+            "log10_prob",
+            "tokens",
+            "oovs",
+            "sentences",
+            "ppl_without_oovs",
+            "signature",
+        )
+        return {name: getattr(self, name) for name in names} | {
+            "vocabulary": self.vocabulary.signature
+        }
+
+
+@dataclass(frozen=True)
+class ScoredSentence:
+    """A sentence's words and its `</s>`, each with its score."""
+
+    words: list[str]
+    log10_probs: Floats
+    is_oov: list[bool]
+
+    def __str__(self) -> str:
+        return f"{self.log10_probs.sum():.6f}\t{' '.join(self.words[:-1])}"
+
+    def by_word(self) -> str:
+        rows = zip(self.log10_probs.tolist(), self.words, self.is_oov, strict=True)
+        return "".join(f"{p:.6f}\t{word}" + "\tOOV" * oov + "\n" for p, word, oov in rows)
+
+    def as_dict(self, by_word: bool) -> dict[str, Any]:
+        summary = {
+            "words": self.words,
+            "log10_prob": self.log10_probs.sum(),
+            "oovs": sum(self.is_oov),
+        }
+        return summary | ({"log10_probs": self.log10_probs.tolist()} if by_word else {})
+
+
+def perplexity(model: LanguageModel, text: Text) -> Perplexity:
+    """Score a file of one sentence a line, or a list of sentences."""
+    tokens = read_on(text, model.vocabulary).tokens
+
+    def totals(batch: Ints) -> list[float]:
+        log10_probs = model.score_batch(batch)
+        of_oovs = log10_probs[batch == UNK]
+        impossible = np.count_nonzero(of_oovs <= IMPOSSIBLE_LOG10_PROB)
+        return [
+            log10_probs.sum(),
+            of_oovs.sum(),
+            len(of_oovs),
+            np.count_nonzero(batch == BOS),
+            impossible,
+        ]
+
+    batches = list(split_sentences(tokens, model.tokens_per_batch))
+    sums = np.sum(list(track(thread_map(totals, batches), "scoring", len(batches))), axis=0)
+    log10_prob, of_oovs, oovs, sentences, impossible = sums.tolist()
+    if impossible:
+        log.warning(
+            "the model has no unknown word, so %d OOVs scored about 1e-100 each, as in KenLM. "
+            "Go by the perplexity without OOVs.",
+            impossible,
+        )
+    return Perplexity(
+        log10_prob,
+        len(tokens) - int(sentences),
+        int(oovs),
+        int(sentences),
+        of_oovs,
+        model.vocabulary,
+    )
+
+
+def score_words(model: LanguageModel, text: Text) -> Iterator[ScoredSentence]:
+    """Each sentence of the text, word by word."""
+    corpus = read_corpus(text)
+    tokens = read_on(corpus, model.vocabulary).tokens
+    log10_probs = model.log10_probs(tokens)
+    spelling = np.array(corpus.vocabulary.words, object)
+    for first, last in zip(
+        np.flatnonzero(tokens == BOS), np.flatnonzero(tokens == EOS), strict=True
+    ):
+        span = slice(first + 1, last + 1)
+        is_oov = (tokens[span] == UNK).tolist()
+        yield ScoredSentence(spelling[corpus.tokens[span]].tolist(), log10_probs[span], is_oov)
+
+
+def score_sentences(model: LanguageModel, sentences: Sequence[str]) -> Floats:
+    """The log10 probability of each sentence with its `</s>`. An empty one has a score too."""
+    if isinstance(sentences, str):
+        raise TypeError("give a list of sentences, not one string")
+    if len(sentences) == 0:
+        return np.zeros(0)
+    markers = model.vocabulary.words[BOS : EOS + 1]
+    words = [[w for w in split_words(sentence) if w not in markers] for sentence in sentences]
+    offsets = np.cumsum([0, *map(len, words)])
+    ids = model.vocabulary.ids(word for sentence in words for word in sentence)
+    tokens = Corpus.from_words(ids, offsets, model.vocabulary).tokens
+    return np.add.reduceat(model.log10_probs(tokens), np.flatnonzero(tokens == BOS))

@@ -1,0 +1,103 @@
+"""Opening a model of any format, and saving one in the format that a file name asks for."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from bbos_asr.errors import InputError
+from bbos_asr.files import StrPath, open_bytes
+from bbos_asr.lm import openfst, store
+from bbos_asr.lm.compiler import compile_ngrams
+from bbos_asr.lm.grammar import Grammar, to_grammar
+from bbos_asr.lm.model import LanguageModel
+from bbos_asr.lm.ngram.model import NgramModel
+from bbos_asr.lm.symbols import Symbols, kaldi_symbols, read_symbols, write_symbols
+
+log = logging.getLogger(__name__)
+
+_ZIP_MAGIC = b"PK\x03\x04"
+_FORMAT_OF_NAME = re.compile(r"\.(arpa|fst|pt)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
+
+
+def load_model(path: StrPath, symbols: Symbols | None = None) -> LanguageModel:
+    """Open a native model, an ARPA file, or a grammar whose labels `symbols` spell out."""
+    with open_bytes(path) as stream:
+        start = stream.peek(len(store.MAGIC))
+        if start.startswith(store.MAGIC):
+            return store.read_store(stream, path)
+        if start.startswith((openfst.MAGIC, _ZIP_MAGIC)):
+            from bbos_asr.lm.grammar_reader import read_fst, read_k2
+
+            if symbols is None and _symbols_beside(path).is_file():
+                symbols = read_symbols(_symbols_beside(path))
+            is_fst = start.startswith(openfst.MAGIC)
+            return read_fst(stream, path, symbols) if is_fst else read_k2(path, symbols)
+        if start.startswith(b"mmap lm "):
+            raise InputError(
+                "this is a KenLM binary. Give the ARPA file that it was built from.", path
+            )
+        from bbos_asr.lm.arpa.reader import read_arpa
+
+        return read_arpa(stream, path)
+
+
+def load_grammar(path: StrPath, symbols: Symbols | None = None) -> Grammar:
+    """Open a back-off model as the automaton that a decoder used."""
+    model = load_model(path, symbols)
+    if isinstance(model, NgramModel):
+        return to_grammar(model)
+    if isinstance(model, Grammar):
+        return model
+    raise InputError("this is no back-off n-gram. Give the first pass's ARPA file or G.fst.", path)
+
+
+def output_format(path: StrPath) -> str:
+    """`arpa`, `fst`, `pt` or `native`. Standard output gets ARPA."""
+    found = _FORMAT_OF_NAME.search(os.fspath(path))
+    return found[1].lower() if found else "arpa" if os.fspath(path) == "-" else "native"
+
+
+def save_model(
+    model: LanguageModel,
+    path: StrPath,
+    symbols: Symbols | None = None,
+    *,
+    keep_backoff_symbol: bool = False,
+) -> None:
+    """Write `*.arpa[.gz]`, `*.fst` (OpenFst), `*.pt` (k2), or else the native store.
+
+    The first three hold back-off n-grams, so any other model goes through `compile_ngrams`.
+    A grammar without `symbols` gets a table of its own beside it: `G.words.txt` for `G.fst`.
+    """
+    kind = output_format(path)
+    if kind == "native":
+        store.write_store(model, path)
+        return
+    model = compile_ngrams(model)
+    if kind == "arpa":
+        from bbos_asr.lm.arpa.writer import write_arpa
+
+        write_arpa(model, path)
+        return
+    from bbos_asr.lm.grammar_writer import write_fst, write_k2
+
+    table = symbols or kaldi_symbols(model.vocabulary)
+    grammar = to_grammar(model, table)
+    if kind == "fst":
+        write_fst(grammar, table, path)
+    else:
+        write_k2(grammar, table, path, keep_backoff_symbol)
+        log.info(
+            "k2 has no failure arcs, so composing with %s is approximate. "
+            "`bbos-asr rescore --engine k2` scores it exactly.",
+            path,
+        )
+    if symbols is None:
+        write_symbols(table, _symbols_beside(path))
+
+
+def _symbols_beside(path: StrPath) -> Path:
+    return Path(_FORMAT_OF_NAME.sub("", os.fspath(path)) + ".words.txt")

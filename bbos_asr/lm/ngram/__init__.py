@@ -1,0 +1,1 @@
+"""Back-off word n-grams: their trie, counting, estimation and pruning."""

@@ -1,0 +1,158 @@
+"""Count files, as SRILM writes them: an n-gram and its count on each line."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bbos_asr.errors import InputError
+from bbos_asr.files import StrPath, open_bytes
+from bbos_asr.kernel import Bytes, Floats, Ints, Mask, tight_kernel
+from bbos_asr.lm.ngram.counting import NgramCounts, count_rows, trie_with_suffixes
+from bbos_asr.lm.text.blocks import read_blocks
+from bbos_asr.lm.text.corpus import refuse_other_formats
+from bbos_asr.lm.text.scan import NEWLINE, parse_number, skip_blanks, word_end
+from bbos_asr.lm.text.word_table import WordTable, add_word, grown, word_table
+from bbos_asr.lm.vocabulary import BOS, EOS, RESERVED, Vocabulary
+
+_TABLE_FULL, _MALFORMED = 1, 2
+_ROUNDING = 1e-3
+
+
+class ListedCounts(NamedTuple):
+    """A file's n-grams, by order from 1, on a vocabulary of its own words."""
+
+    vocabulary: Vocabulary
+    rows: list[Ints]
+    counts: list[Floats]
+    lines: list[Ints]
+    path: StrPath
+
+    def word_counts(self) -> Floats:
+        rows, counts = next(
+            pair for pair in zip(self.rows, self.counts, strict=True) if len(pair[1])
+        )
+        return np.bincount(rows[:, -1], counts, len(self.vocabulary))
+
+
+def read_count_file(path: StrPath, order: int) -> ListedCounts:
+    """Read the n-grams up to `order`. Longer ones are passed over."""
+    table = word_table(RESERVED, 1 << 14, 1 << 20)
+    pieces = []
+    with open_bytes(path) as stream:
+        for block in read_blocks(stream, path):
+            refuse_other_formats(block, path)
+            most = block.line_at(block.stop) - block.first_line
+            words, lengths = np.zeros((most, order), np.int32), np.zeros(most, np.int32)
+            counts = np.zeros(most)
+            while True:
+                fault, at = _parse(table, block.array, words, lengths, counts)
+                if fault != _TABLE_FULL:
+                    break
+                table = grown(table, block.stop)
+            if fault:
+                raise InputError(
+                    f"{block.text_at(at)!r}: expected words, with <s> only first and </s> only "
+                    "last, and then a count that is not negative.",
+                    *(path, block.line_at(at)),
+                )
+            pieces.append((words, lengths, counts))
+    if not any(counts.any() for _, _, counts in pieces):
+        raise InputError("there are no counts. Give an n-gram and its count on each line.", path, 1)
+    words, lengths, counts = map(np.concatenate, zip(*pieces, strict=True))
+    if lengths.max() < order:
+        raise InputError(f"the longest n-grams have {lengths.max()} words. Lower --order.", path)
+    if not (lengths == order).any():
+        raise InputError(f"there are no {order}-grams. Use --order {lengths.max()}.", path)
+    of_order = [np.flatnonzero(lengths == length) for length in range(1, order + 1)]
+    return ListedCounts(
+        Vocabulary(table.words),
+        [words[at, :length] for length, at in enumerate(of_order, 1)],
+        [counts[at] for at in of_order],
+        [at + 1 for at in of_order],
+        path,
+    )
+
+
+def count_listed(listed: ListedCounts, vocabulary: Vocabulary, expected: bool) -> NgramCounts:
+    """The counts, ready for the estimator.
+
+    A file lists either all orders or the highest alone. Each line of the highest order is a
+    weighted occurrence. A lower order adds what its longer n-grams leave unexplained, such as
+    the starts of sentences and whatever a cut-off removed.
+    """
+    trie, nodes = trie_with_suffixes(len(listed.vocabulary), listed.rows)
+    size, order = len(trie.word), len(listed.rows)
+    totals = np.bincount(np.concatenate(nodes), np.concatenate(listed.counts), size)
+    is_listed = np.zeros(size, np.bool_)
+    is_listed[np.concatenate(nodes)] = is_listed[0] = is_listed[1 + BOS] = True
+    parent = trie.parents()
+    rows, weights = [listed.rows[-1]], [listed.counts[-1]]
+    if any(len(part) and (part[:, 0] != BOS).any() for part in listed.rows[:-1]):
+        for own, lines in zip(nodes, listed.lines, strict=True):
+            _refuse(
+                ~is_listed[parent[own]] | ~is_listed[trie.suffix[own]],
+                lines,
+                listed.path,
+                "this n-gram's prefix or suffix has no line. List all orders, or the highest alone.",
+            )
+        unexplained = totals - np.bincount(trie.suffix, totals, size)
+        for own, lines in zip(nodes[:-1], listed.lines, strict=False):
+            _refuse(
+                unexplained[own] < -_ROUNDING * (1 + totals[own]),
+                lines,
+                listed.path,
+                "this count is less than those of the n-grams that end in it. Count again.",
+            )
+    else:  # a sentence's start is as common as the n-grams that go on from it
+        unexplained = totals
+        for length in range(order, 2, -1):
+            first = trie.nodes_of(length)[0]
+            longer = first + np.flatnonzero(trie.rows(length)[:, 0] == BOS)
+            unexplained += np.bincount(parent[longer], unexplained[longer], size) * ~is_listed
+    unexplained[1 + BOS] = 0
+    for length in range(1, order):
+        own = unexplained[slice(*trie.nodes_of(length))]
+        rows.append(trie.rows(length)[own > _ROUNDING])
+        weights.append(own[own > _ROUNDING])
+    if order == 1:
+        weights[0] = weights[0] * (rows[0][:, 0] != BOS)
+    new_ids = vocabulary.ids(listed.vocabulary.words)
+    return count_rows(
+        len(vocabulary), [new_ids[part] for part in rows], np.concatenate(weights), None, expected
+    )
+
+
+def _refuse(is_bad: Mask, lines: Ints, path: StrPath, message: str) -> None:
+    if is_bad.any():
+        raise InputError(message, path, int(lines[is_bad.argmax()]))
+
+
+@tight_kernel
+def _parse(
+    table: WordTable, data: Bytes, words: Ints, lengths: Ints, counts: Floats
+) -> tuple[int, int]:
+    at = 0
+    for line in range(len(lengths)):
+        at, length, word = skip_blanks(data, at), 0, -1
+        while data[at] != NEWLINE:
+            end = word_end(data, at)
+            following = skip_blanks(data, end)
+            if data[following] == NEWLINE:
+                counts[line] = parse_number(data, at)[0]
+                if length == 0 or not 0 <= counts[line] < 1e18:
+                    return _MALFORMED, at
+            else:
+                previous, word = word, add_word(table, data, at, end)
+                if word < 0:
+                    return _TABLE_FULL, at
+                if previous == EOS or (word == BOS and length):
+                    return _MALFORMED, at
+                if length < words.shape[1]:
+                    words[line, length] = word
+                length += 1
+            at = following
+        lengths[line] = length
+        at += 1
+    return 0, at

@@ -1,0 +1,89 @@
+"""Giving a set of n-grams the probabilities of any model."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bbos_asr.kernel import Floats, Ints, tight_kernel
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
+from bbos_asr.lm.ngram.model import NgramModel, back_off
+from bbos_asr.lm.ngram.trie import ROOT, Trie, TrieBuilder, build_trie, link_suffixes, union
+from bbos_asr.lm.vocabulary import BOS, Vocabulary
+from bbos_asr.parallel import for_ranges
+
+_LN10 = float(np.log(10))
+_NO_MASS = 1e-7  # what float32 weights cannot tell from zero
+
+
+def fit_ngrams(model: LanguageModel, trie: Trie) -> NgramModel:
+    """Each n-gram gets the model's probability; back-off weights make each history sum to one."""
+    log10_prob = np.zeros(len(trie.word), np.float32)
+    parent = trie.parents()
+
+    def fit_subtrees(first: int, stop: int) -> None:
+        """All n-grams that begin with the unigrams from `first` to `stop`."""
+        scorer = model.scorer()
+        states = np.full(stop - first, scorer.no_history, np.int64)
+        for order in range(1, trie.order + 1):
+            log10_prob[first:stop], states = scorer.advance(states, trie.word[first:stop])
+            if order == 1 and first <= 1 + BOS < stop:
+                states[1 + BOS - first] = scorer.start
+            if order < trie.order:
+                children = int(trie.first_child[first]), int(trie.first_child[stop])
+                states = states[parent[slice(*children)] - first]
+                first, stop = children
+
+    first, stop = trie.nodes_of(1)
+    for_ranges(fit_subtrees, first, stop, step=max((stop - first) * (1 << 16) // len(trie.word), 1))
+    log10_prob[1 + BOS] = IMPOSSIBLE_LOG10_PROB
+    return normalised(model.vocabulary, trie, log10_prob)
+
+
+def normalised(vocabulary: Vocabulary, trie: Trie, log10_prob: Floats) -> NgramModel:
+    """A model of these probabilities, with the back-off weights that make it sum to one."""
+    log10_backoff = np.zeros(trie.histories, np.float32)
+    prob = np.exp(log10_prob * np.float32(_LN10))
+    for order in range(1, trie.order):
+        for_ranges(
+            lambda a, b: _set_backoffs(trie, a, b, prob, log10_backoff),
+            *trie.nodes_of(order),
+            step=1 << 16,
+        )
+    return NgramModel(vocabulary, trie, log10_prob, log10_backoff)
+
+
+def union_of_ngrams(models: list[NgramModel], vocabulary: Vocabulary) -> Trie:
+    """Every n-gram that one of the models lists, on a vocabulary that has all of their words."""
+    order = max(model.order for model in models)
+    merged = TrieBuilder(len(vocabulary))
+    for _ in range(order - 1):
+        merged.add_order(np.zeros(0, np.int32), np.zeros(0, np.int32))
+    trie = merged.finish()
+    for model in models:
+        trie = union(trie, _renumbered(model, vocabulary, order))[0]
+    link_suffixes(trie)
+    return trie
+
+
+def _renumbered(model: NgramModel, vocabulary: Vocabulary, order: int) -> Trie:
+    if model.vocabulary == vocabulary and model.order == order:
+        return model.trie
+    new_ids: Ints = vocabulary.ids(model.vocabulary.words)
+    rows = [new_ids[model.trie.rows(length)] for length in range(1, model.order + 1)]
+    return build_trie(len(vocabulary), rows, order)[0]
+
+
+@tight_kernel
+def _set_backoffs(trie: Trie, first: int, stop: int, prob: Floats, log10_backoff: Floats) -> None:
+    for history in range(first, stop):
+        shorter = trie.suffix[history]
+        left = left_below = 1.0
+        for node in range(trie.first_child[history], trie.first_child[history + 1]):
+            left -= prob[node]
+            if shorter == ROOT or trie.suffix[node] >= trie.first_child[shorter]:
+                left_below -= prob[trie.suffix[node]]
+            else:  # the n-gram's own suffix is not listed
+                below, paid = back_off(trie, log10_backoff, shorter, trie.word[node])
+                left_below -= 10.0**paid * prob[below]
+        if left_below > _NO_MASS:
+            log10_backoff[history] = np.log10(max(left, _NO_MASS * left_below) / left_below)

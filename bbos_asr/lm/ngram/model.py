@@ -1,0 +1,157 @@
+"""A back-off n-gram model: what an ARPA file holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
+from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel, Scorer, checked_queries
+from bbos_asr.lm.ngram.trie import MAX_ORDER, ROOT, Trie, find_child
+from bbos_asr.lm.vocabulary import BOS, UNK, Vocabulary
+
+
+@dataclass(eq=False, repr=False)
+class NgramModel(LanguageModel):
+    """P(w | h) is the n-gram's own where it is listed, and else backoff(h) × P(w | shorter h)."""
+
+    vocabulary: Vocabulary
+    trie: Trie
+    log10_prob: Floats  # float32, per node
+    log10_backoff: Floats  # float32, per history
+
+    tokens_per_batch = 1 << 17
+
+    @property
+    def order(self) -> int:
+        return self.trie.order
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether the model has no unknown word, as some toolkits' have not."""
+        return bool(self.log10_prob[1 + UNK] <= IMPOSSIBLE_LOG10_PROB)
+
+    @property
+    def ngram_counts(self) -> list[int]:
+        """The number of n-grams of each order."""
+        counts = np.diff(self.trie.first_node)[1:].tolist()
+        return [counts[0] - self.is_closed, *counts[1:]]
+
+    def __repr__(self) -> str:
+        return f"NgramModel(ngram_counts={self.ngram_counts})"
+
+    def scorer(self) -> Scorer:
+        return _NgramScorer(self)
+
+    def score_batch(self, tokens: Ints) -> Floats:
+        log10_probs, nodes = np.empty(len(tokens)), np.empty(len(tokens), np.int32)
+        _score_text(self.trie, self.log10_prob, self.log10_backoff, tokens, nodes, log10_probs)
+        return log10_probs
+
+    def to_fields(self) -> Fields:
+        return {
+            "vocabulary": self.vocabulary,
+            **self.trie._asdict(),
+            "log10_prob": self.log10_prob,
+            "log10_backoff": self.log10_backoff,
+        }
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> NgramModel:
+        words = len(fields["vocabulary"].words)
+        first_node = array_field(fields, "first_node", np.int64)
+        check(3 <= len(first_node) <= MAX_ORDER + 2, "order")
+        histories, size = first_node[-2:]
+        check_offsets(first_node, 0, size, "orders")
+        check(first_node[1] == 1 and first_node[2] == 1 + words, "unigram count")
+        trie = Trie(
+            array_field(fields, "first_child", np.int32, histories + 1),
+            array_field(fields, "word", np.int32, size),
+            array_field(fields, "suffix", np.int32, size),
+            first_node,
+        )
+        check_offsets(trie.first_child, 1, size, "children")
+        check((trie.first_child[first_node[:-1]] == first_node[1:]).all(), "children")
+        check_range(trie.word, 0, words, "words")
+        check((trie.word[1 : 1 + words] == np.arange(words)).all(), "unigrams")
+        for order in range(trie.order + 1):
+            first, stop = trie.nodes_of(order)
+            check_range(trie.suffix[first:stop], int(order > 1), max(first, 1), "suffixes")
+        return cls(
+            fields["vocabulary"],
+            trie,
+            array_field(fields, "log10_prob", np.float32, size),
+            array_field(fields, "log10_backoff", np.float32, histories),
+        )
+
+
+class _NgramScorer(Scorer):
+    """A state is the longest history that makes a difference to what follows."""
+
+    def __init__(self, model: NgramModel) -> None:
+        self._model = model
+        self.start = 1 + BOS if model.order > 1 else ROOT
+        self.no_history = ROOT
+
+    def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
+        model = self._model
+        states, words = checked_queries(states, words, model.trie.histories, model.vocabulary)
+        log10_probs, following = np.empty(len(words)), np.empty(len(words), np.int64)
+        _advance(
+            model.trie, model.log10_prob, model.log10_backoff, states, words, log10_probs, following
+        )
+        return log10_probs, following
+
+
+@inline
+def back_off(trie: Trie, log10_backoff: Floats, history: int, word: int) -> tuple[int, float]:
+    """The longest n-gram that predicts `word` after `history`, and the back-offs paid on the way."""
+    paid = 0.0
+    while True:
+        node = find_child(trie, history, word)
+        if node >= 0:
+            return node, paid
+        paid += log10_backoff[history]
+        history = trie.suffix[history]
+
+
+@tight_kernel
+def _advance(
+    trie: Trie,
+    log10_prob: Floats,
+    log10_backoff: Floats,
+    states: Ints,
+    words: Ints,
+    log10_probs: Floats,
+    following: Ints,
+) -> None:
+    for at in range(len(words)):
+        node, paid = back_off(trie, log10_backoff, states[at], words[at])
+        log10_probs[at] = paid + log10_prob[node]
+        while node >= len(log10_backoff) or (
+            trie.first_child[node] == trie.first_child[node + 1] and log10_backoff[node] == 0
+        ):
+            node = trie.suffix[node]
+        following[at] = node
+
+
+@tight_kernel
+def _score_text(
+    trie: Trie, log10_prob: Floats, log10_backoff: Floats, tokens: Ints, nodes: Ints, out: Floats
+) -> None:
+    """One pass for each order, so that no search waits for the one before it."""
+    for at in range(len(tokens)):
+        nodes[at] = 1 + tokens[at]
+        out[at] = 0.0 if tokens[at] == BOS else log10_prob[nodes[at]]
+    for _ in range(len(trie.first_node) - 3):
+        for at in range(len(tokens) - 1, 0, -1):
+            history, nodes[at] = nodes[at - 1], -1
+            if history >= 0 and tokens[at] != BOS:
+                nodes[at] = find_child(trie, history, tokens[at])
+                out[at] += log10_backoff[history]
+        nodes[0] = -1
+        for at in range(len(tokens)):
+            if nodes[at] >= 0:
+                out[at] = log10_prob[nodes[at]]

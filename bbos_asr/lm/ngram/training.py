@@ -1,0 +1,90 @@
+"""Training a word n-gram from text or from counts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from bbos_asr.errors import InputError
+from bbos_asr.files import StrPath
+from bbos_asr.lm.ngram.counting import count_ngrams
+from bbos_asr.lm.ngram.estimation import estimate
+from bbos_asr.lm.ngram.model import NgramModel
+from bbos_asr.lm.smoothing import Method
+from bbos_asr.lm.text.corpus import Text, choose_vocabulary, read_corpus, read_on
+from bbos_asr.lm.vocabulary import Vocabulary
+from bbos_asr.lm.workspace import DEFAULT_LIMIT_BYTES, Workspace
+from bbos_asr.parallel import Workers
+
+MAX_TRAINING_ORDER = 9
+
+
+def train_ngram(
+    text: Text | None = None,
+    method: Method = "kn",
+    order: int = 3,
+    *,
+    count_file: StrPath | None = None,
+    vocabulary: Vocabulary | None = None,
+    vocabulary_size: int | None = None,
+    interpolate: bool = True,
+    min_counts: Sequence[float] = (),
+    dev: Text | None = None,
+    memory_bytes: int = DEFAULT_LIMIT_BYTES,
+    workers: Workers | None = None,
+) -> NgramModel:
+    """Train a modified Kneser-Ney (`kn`) or Witten-Bell (`wb`) model.
+
+    Args:
+        text: A file of one sentence a line, or the sentences.
+        count_file: Counts to train on in place of `text`. They may be fractional, and
+            Kneser-Ney then works on expected counts.
+        vocabulary: The words to model. Others count as the unknown word.
+        vocabulary_size: Model this many of the commonest words.
+        interpolate: False makes a back-off model, whose seen n-grams owe nothing to lower orders.
+        min_counts: The least count that keeps an n-gram of order 1, 2, and so on.
+        dev: Held-out text to tune Kneser-Ney's discounts on.
+        memory_bytes: The cap on memory when training on `text`. It does not change the model.
+    """
+    check_order(order)
+    if method not in ("kn", "wb"):
+        raise InputError(f"the method is 'kn' or 'wb', not {method!r}.")
+    if vocabulary is not None and vocabulary_size is not None:
+        raise InputError("give either a vocabulary or its size, not both.")
+    if dev is not None and (method == "wb" or not interpolate):
+        raise InputError("a dev text tunes only the discounts of interpolated Kneser-Ney.")
+    with Workspace(memory_bytes) as workspace:
+        if text is not None and count_file is None:
+            corpus = read_corpus(text, workspace)
+            vocabulary = vocabulary or choose_vocabulary(
+                corpus.vocabulary,
+                corpus.word_counts() if vocabulary_size else None,
+                vocabulary_size,
+            )
+            corpus = read_on(corpus, vocabulary, workspace)
+            counted = count_ngrams(corpus, order, workspace, workers)
+            del corpus
+        elif count_file is not None and text is None:
+            from bbos_asr.lm.ngram.count_files import count_listed, read_count_file
+
+            listed = read_count_file(count_file, order)
+            vocabulary = vocabulary or choose_vocabulary(
+                listed.vocabulary, listed.word_counts(), vocabulary_size
+            )
+            counted = count_listed(listed, vocabulary, expected=method == "kn")
+        else:
+            raise InputError("give either a text or a count file.")
+        return estimate(
+            counted,
+            vocabulary,
+            method,
+            interpolate=interpolate,
+            min_counts=min_counts,
+            dev=None if dev is None else read_on(dev, vocabulary),
+            report=True,
+            workspace=workspace,
+        )
+
+
+def check_order(order: int) -> None:
+    if not 1 <= order <= MAX_TRAINING_ORDER:
+        raise InputError(f"the order may be 1 to {MAX_TRAINING_ORDER}, not {order}.")

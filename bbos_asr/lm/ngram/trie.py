@@ -1,0 +1,227 @@
+"""A set of n-grams as flat arrays: sorted by order, then by history, then by last word."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bbos_asr.errors import InputError
+from bbos_asr.kernel import Ints, Mask, inline, tight_kernel
+from bbos_asr.lm.smoothing import Events
+from bbos_asr.lm.sorting import group_starts, rank_pairs, search
+from bbos_asr.lm.workspace import Workspace
+from bbos_asr.parallel import for_ranges
+
+ROOT = 0
+MAX_ORDER = 16
+MAX_NGRAMS = (1 << 31) - 2
+
+
+class Trie(NamedTuple):
+    """Node 0 is the empty history and node `1 + word` each word's unigram.
+
+    Every n-gram's history is a node too. Nodes below the highest order are called histories.
+    """
+
+    first_child: Ints  # per history, and one past the last
+    word: Ints  # per node: its last word
+    suffix: Ints  # per node: the longest node that it ends in
+    first_node: Ints  # int64, per order from 0, and one past the last
+
+    @property
+    def order(self) -> int:
+        return len(self.first_node) - 2
+
+    @property
+    def histories(self) -> int:
+        return len(self.first_child) - 1
+
+    @property
+    def events(self) -> Events:
+        return Events(self.first_child, self.suffix, self.first_node[:-1])
+
+    def nodes_of(self, order: int) -> tuple[int, int]:
+        return int(self.first_node[order]), int(self.first_node[order + 1])
+
+    def parents(self) -> Ints:
+        """Each node's history. The root's is itself."""
+        children = np.diff(self.first_child, prepend=0)
+        return np.repeat(np.maximum(np.arange(-1, self.histories, dtype=np.int32), 0), children)
+
+    def rows(self, order: int) -> Ints:
+        """The words of each n-gram of one order, a row each."""
+        parent, nodes = self.parents(), np.arange(*self.nodes_of(order), dtype=np.int32)
+        rows = np.empty((len(nodes), order), np.int32)
+        for column in reversed(range(order)):
+            rows[:, column] = self.word[nodes]
+            nodes = parent[nodes]
+        return rows
+
+
+@inline
+def find_child(trie: Trie, history: int, word: int) -> int:
+    """The node of `history` followed by `word`, or -1."""
+    if history == ROOT:
+        return 1 + word
+    return search(trie.word, trie.first_child[history], trie.first_child[history + 1], word)
+
+
+def check_size(ngrams: int) -> None:
+    if ngrams > MAX_NGRAMS:
+        raise InputError(f"a model may hold {MAX_NGRAMS:,} n-grams. Use a lower order.")
+
+
+class TrieBuilder:
+    """Gathers a trie one order at a time, from the bigrams up."""
+
+    def __init__(self, vocabulary_size: int) -> None:
+        self.first_node = [0, 1, 1 + vocabulary_size]
+        self._first_child = [np.ones(1, np.int32)]
+        self.words = [np.zeros(1, np.int32), np.arange(vocabulary_size, dtype=np.int32)]
+
+    @property
+    def size(self) -> int:
+        return self.first_node[-1]
+
+    def add_order(self, parents: Ints, words: Ints) -> None:
+        """Add distinct n-grams, sorted by history node and word."""
+        check_size(self.size + len(words))
+        self._first_child.append(group_starts(parents, self.first_node[-2], self.size, self.size))
+        self.words.append(words)
+        self.first_node.append(self.size + len(words))
+
+    def finish(self, suffixes: Sequence[Ints] | None = None) -> Trie:
+        """`suffixes` are those of each added order, if the caller knows them."""
+        unigrams = np.zeros(self.first_node[2], np.int32)
+        trie = Trie(
+            np.concatenate([*self._first_child, np.array([self.size], np.int32)]),
+            np.concatenate(self.words),
+            np.zeros(self.size, np.int32)
+            if suffixes is None
+            else np.concatenate([unigrams, *suffixes]),
+            np.array(self.first_node, np.int64),
+        )
+        if suffixes is None:
+            link_suffixes(trie)
+        return trie
+
+
+def build_trie(
+    vocabulary_size: int, rows: Sequence[Ints], order: int = 0
+) -> tuple[Trie, list[Ints]]:
+    """The trie of some n-grams and their histories, and the node of each row.
+
+    Each array of `rows` holds int32 n-grams of one order, in any sequence and with any repeats.
+    """
+    builder = TrieBuilder(vocabulary_size)
+    nodes = [1 + part[:, 0] for part in rows]
+    for column in range(1, max(order, *(part.shape[1] for part in rows))):
+        longer = [i for i, part in enumerate(rows) if part.shape[1] > column]
+        none = np.zeros(0, np.int32)
+        # Counting from the order's first node keeps the keys short.
+        first = np.int32(builder.first_node[-2])
+        histories = np.concatenate([none, *(nodes[i] for i in longer)])
+        histories -= first
+        words = np.concatenate([none, *(rows[i][:, column] for i in longer)])
+        ranking = rank_pairs(histories, words, builder.size)
+        builder.add_order(ranking.major + first, ranking.minor)
+        parts = np.split(ranking.rank, np.cumsum([len(rows[i]) for i in longer]))
+        for i, part in zip(longer, parts, strict=False):
+            nodes[i] = part
+    return builder.finish(), nodes
+
+
+def link_suffixes(trie: Trie) -> None:
+    for order in range(1, trie.order):
+        for_ranges(lambda a, b: _link_suffixes(trie, a, b), *trie.nodes_of(order), step=1 << 16)
+
+
+def subset(trie: Trie, keep: Mask, workspace: Workspace | None = None) -> tuple[Trie, Ints]:
+    """The nodes in `keep`, which holds all unigrams and each kept node's history; and their old ids."""
+    workspace = workspace or Workspace()
+    sizes = [np.count_nonzero(keep[slice(*trie.nodes_of(k))]) for k in range(trie.order + 1)]
+    first_node = np.cumsum([0, *sizes], dtype=np.int64)
+    word, suffix, old_node = (workspace.zeros(first_node[-1], np.int32) for _ in range(3))
+    result = Trie(workspace.zeros(first_node[-2] + 1, np.int32), word, suffix, first_node)
+    _copy_kept(trie, keep, result, old_node)
+    link_suffixes(result)
+    return result, old_node
+
+
+def union(a: Trie, b: Trie, workspace: Workspace | None = None) -> tuple[Trie, Ints, Ints]:
+    """The n-grams of two tries of one order and vocabulary, and the new id of each one's nodes.
+
+    Suffix links are right if each trie holds all suffixes; otherwise call `link_suffixes`.
+    """
+    workspace = workspace or Workspace()
+    most = len(a.word) + len(b.word)
+    check_size(most)
+    first_child = workspace.zeros(a.histories + b.histories + 1, np.int32)
+    word, suffix = workspace.zeros(most, np.int32), workspace.zeros(most, np.int32)
+    from_a, from_b = workspace.zeros(len(a.word), np.int32), workspace.zeros(len(b.word), np.int32)
+    first_node = np.zeros(a.order + 2, np.int64)
+    _merge(a, b, Trie(first_child, word, suffix, first_node), from_a, from_b)
+    histories, size = first_node[-2:]
+    return (
+        Trie(first_child[: histories + 1], word[:size], suffix[:size], first_node),
+        from_a,
+        from_b,
+    )
+
+
+@tight_kernel
+def _link_suffixes(trie: Trie, first: int, stop: int) -> None:
+    for history in range(first, stop):
+        for node in range(trie.first_child[history], trie.first_child[history + 1]):
+            shorter, found = history, -1
+            while found < 0:
+                shorter = trie.suffix[shorter]
+                found = find_child(trie, shorter, trie.word[node])
+            trie.suffix[node] = found
+
+
+@tight_kernel
+def _copy_kept(trie: Trie, keep: Mask, out: Trie, old_node: Ints) -> None:
+    size = 1
+    for history in range(len(out.first_child) - 1):
+        out.first_child[history] = size
+        old = old_node[history]
+        for node in range(trie.first_child[old], trie.first_child[old + 1]):
+            if keep[node]:
+                out.word[size], old_node[size] = trie.word[node], node
+                size += 1
+    out.first_child[len(out.first_child) - 1] = size
+
+
+@tight_kernel
+def _merge(a: Trie, b: Trie, out: Trie, from_a: Ints, from_b: Ints) -> None:
+    """Merge the two lists of children of each history. Merging keeps each trie's sequence."""
+    size = out.first_node[1] = 1
+    in_a = in_b = 0  # the next history of each trie
+    i = j = 1  # the next child of each trie
+    past_last_word = len(a.word)
+    for order in range(len(a.first_node) - 2):
+        for history in range(out.first_node[order], out.first_node[order + 1]):
+            out.first_child[history] = size
+            in_a += in_a < a.first_node[order + 1] and from_a[in_a] == history
+            in_b += in_b < b.first_node[order + 1] and from_b[in_b] == history
+            stop_a, stop_b = a.first_child[in_a], b.first_child[in_b]
+            while i < stop_a or j < stop_b:
+                word_a = a.word[i] if i < stop_a else past_last_word
+                word_b = b.word[j] if j < stop_b else past_last_word
+                out.word[size] = min(word_a, word_b)
+                if word_a <= word_b:
+                    from_a[i] = size
+                    i += 1
+                if word_b <= word_a:
+                    from_b[j] = size
+                    j += 1
+                size += 1
+        out.first_node[order + 2] = size
+    out.first_child[out.first_node[-2]] = size
+    for node in range(len(a.word)):
+        out.suffix[from_a[node]] = from_a[a.suffix[node]]
+    for node in range(len(b.word)):
+        out.suffix[from_b[node]] = from_b[b.suffix[node]]

@@ -1,0 +1,99 @@
+"""Steps for kernels that read or write text, eight bytes at a time. Little-endian only."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+
+from bbos_asr.kernel import Bytes, inline
+
+NEWLINE, SPACE, TAB, MINUS, PLUS, POINT, ZERO = b"\n \t-+.0"
+_ONES = np.uint64(0x0101010101010101)
+_POWERS_OF_TEN = 10.0 ** np.arange(-308, 309)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(64).as_pointer())
+
+
+@intrinsic
+def load8(_: Any, data: Any, offset: Any) -> Any:
+    """`data[offset : offset + 8]` as a uint64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return types.uint64(data, types.int64), generate
+
+
+@intrinsic
+def store8(_: Any, data: Any, offset: Any, value: Any) -> Any:
+    """Write a uint64 to `data[offset : offset + 8]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+
+    return types.void(data, types.int64, types.uint64), generate
+
+
+@inline
+def copy_bytes(source: Bytes, start: int, length: int, target: Bytes, at: int) -> int:
+    """Copy, touching up to seven bytes too many on both sides. Returns the end in `target`."""
+    for offset in range(0, length, 8):
+        store8(target, at + offset, load8(source, start + offset))
+    return at + length
+
+
+@inline
+def skip_blanks(data: Bytes, at: int) -> int:
+    """The start of the next word on this line, or the line's end."""
+    while data[at] <= SPACE and data[at] != NEWLINE:
+        at += 1
+    return at
+
+
+@inline
+def word_end(data: Bytes, at: int) -> int:
+    """The first blank or control byte from `at` on."""
+    while True:
+        eight = load8(data, at)
+        blanks = (eight - _ONES * np.uint64(SPACE + 1)) & ~eight & (_ONES << np.uint64(7))
+        if blanks:
+            return at + (int(np.int64(trailing_zeros(blanks))) >> 3)
+        at += 8
+
+
+@inline
+def _digits(data: Bytes, at: int, value: float) -> tuple[float, int]:
+    while ZERO <= data[at] <= ZERO + 9:
+        value = value * 10.0 + (data[at] - ZERO)
+        at += 1
+    return value, at
+
+
+@inline
+def parse_number(data: Bytes, start: int) -> tuple[float, int]:
+    """The decimal number or infinity at `start`, or NaN if that word is neither; and its end."""
+    sign = -1.0 if data[start] == MINUS else 1.0
+    first = start + int(data[start] == MINUS or data[start] == PLUS)
+    value, at = _digits(data, first, 0.0)
+    digits, exponent = at - first, 0.0
+    if data[at] == POINT:
+        value, end = _digits(data, at + 1, value)
+        digits += end - at - 1
+        exponent, at = float(at + 1 - end), end
+    if data[at] > SPACE and digits and data[at] | 32 == ord("e"):
+        power_start = at + 1 + int(data[at + 1] == MINUS or data[at + 1] == PLUS)
+        power, end = _digits(data, power_start, 0.0)
+        if end > power_start:
+            exponent, at = exponent + (-power if data[at + 1] == MINUS else power), end
+    if data[at] > SPACE or not digits:
+        is_infinity = (load8(data, first) | np.uint64(0x202020)) & np.uint64(0xFFFFFF) == 0x666E69
+        return sign * np.inf if is_infinity else np.nan, word_end(data, at)
+    return sign * value * _POWERS_OF_TEN[308 + int(min(max(exponent, -308.0), 308.0))], at
