@@ -1,0 +1,115 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from bbos_asr.cli import _lattice_options as lattice
+from bbos_asr.cli._options import Numbers, output_option, workers_options
+from bbos_asr.parallel import Workers
+
+FILE = click.Path(exists=True, dir_okay=False)
+
+
+def _named_weights(_: click.Context, __: click.Parameter, given: tuple[str]) -> dict[str, float]:
+    try:
+        return {name: float(value) for name, _, value in (each.partition("=") for each in given)}
+    except ValueError:
+        raise click.BadParameter("expected NAME=NUMBER, such as oov=5.") from None
+
+
+@click.command()
+@click.argument("source", metavar="INPUT")
+@click.option("--lm", "lms", multiple=True, type=FILE, help="A new model. May be repeated.")
+@click.option("--old-lm", type=FILE, help="The first pass's ARPA file or G.fst, to take out.")
+@click.option(
+    "--graph-costs",
+    type=click.Choice(["keep", "drop"]),
+    help="Keep or drop the graph costs whole, if there is no --old-lm.",
+)
+@lattice.words_option
+@click.option("--engine", type=click.Choice(["native", "k2"]), default="native")
+@click.option("--device", default="cpu", help="Where k2 runs, such as cuda:0.")
+@lattice.lm_weight_option
+@lattice.word_penalty_option
+@click.option(
+    "--weight",
+    "column_weights",
+    multiple=True,
+    metavar="NAME=W",
+    callback=_named_weights,
+    help="The weight of lm1, lm2, ..., oov, or a column of an N-best table.",
+)
+@click.option("--weights", type=FILE, help="The weights.json of an earlier run.")
+@click.option("--tune", metavar="DEV_INPUT", help="Tune the weights that are not given on this.")
+@click.option("--tune-ref", type=FILE, help="The references of DEV_INPUT.")
+@click.option(
+    "--tune-by",
+    type=click.Choice(["search", "grid"]),
+    default="search",
+    help="Search all weights at any scale, or try only the grid's points.",
+)
+@click.option("--grid", is_flag=True, help="Write penalty_P/LMWT.txt for each point of the grid.")
+@click.option("--grid-weights", type=Numbers(), help="[default: 7,8,...,17]")
+@click.option("--grid-penalties", type=Numbers(), help="[default: 0,0.5,1]")
+@click.option("-n", "nbest", type=click.IntRange(min=1), help="Write the N best to nbest.tsv.")
+@click.option("--mbr", is_flag=True, help="Choose the hypotheses of least Bayes risk.")
+@lattice.ctm_option
+@lattice.frame_shift_option
+@click.option("--oracle", type=FILE, metavar="REF", help="Write the closest paths to oracle.txt.")
+@click.option("--no-lattices", is_flag=True, help="Do not write the rescored lattices or lists.")
+@click.option(
+    "--beam",
+    type=click.FloatRange(min=0, min_open=True),
+    help="Prune at this many nats.  [default: only for models that cannot be expanded exactly]",
+)
+@click.option("--max-arcs", type=click.IntRange(min=1), help="Prune a lattice past this much work.")
+@click.option(
+    "--unk-cost",
+    type=click.FloatRange(0, 1e6),
+    help="The nats that a model with no unknown word charges for one.  [default: refuse it]",
+)
+@output_option("DIR", "Gets hyp.txt, the rescored lattices or lists, and weights.json.")
+@workers_options
+def command(source: str, output: str, workers: Workers, **given: Any) -> None:
+    """Rescore lattices or N-best lists with new language models.
+
+    INPUT is a Kaldi archive or decode folder, SLF files, a k2 .pt file, an ESPnet inference
+    folder or an N-best table. Without --lm, the result is the first pass's own best paths.
+
+    \b
+    Example:
+      bbos-asr rescore decode_test --words words.txt --old-lm first-pass.arpa.gz \\
+          --lm new.arpa --tune decode_dev --tune-ref dev.ref -o rescored
+    """
+    from bbos_asr.decode import Development, Grid, Outputs, Rescorer, rescore
+
+    def pick(*names: str) -> dict[str, Any]:
+        return {name: given[name] for name in names}
+
+    if (given["tune"] is None) != (given["tune_ref"] is None):
+        raise click.UsageError("--tune and --tune-ref go together.")
+    axes = {"lm_weights": given["grid_weights"], "penalties": given["grid_penalties"]}
+    grid, tune = Grid(**{name: values for name, values in axes.items() if values}), None
+    if given["tune"] is not None:
+        tune = Development(
+            given["tune"], given["tune_ref"], grid if given["tune_by"] == "grid" else None
+        )
+    result = rescore(
+        source,
+        output,
+        Rescorer(
+            **pick("lms", "old_lm", "words", "engine", "device", "graph_costs"),
+            **pick("beam", "max_arcs", "unk_cost"),
+        ),
+        **pick("weights", "lm_weight", "word_penalty", "column_weights"),
+        tune=tune,
+        outputs=Outputs(
+            lattices=not given["no_lattices"],
+            grid=grid if given["grid"] else None,
+            **pick("nbest", "mbr", "ctm", "oracle", "frame_shift"),
+        ),
+        workers=workers,
+    )
+    tuned = "" if result.dev_wer is None else f"; development WER {result.dev_wer:.2f}"
+    click.echo(f"{result.hypotheses}: {result.utterances} utterances at {result.weights}{tuned}")

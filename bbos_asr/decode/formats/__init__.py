@@ -1,0 +1,1 @@
+"""Lattice and N-best files: one module a format."""

@@ -1,0 +1,136 @@
+"""k2 lattices as icefall holds them: the dictionary of an `Fsa` or `FsaVec`, in NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bbos_asr.decode.arrays import offsets, owners, spans
+from bbos_asr.decode.formats.loose import Loose, file_id, utterance_id
+from bbos_asr.decode.lattices import ACOUSTIC, FINAL, GRAPH, LM, Arcs, Lattices, Origin, split_arcs
+from bbos_asr.decode.words import WordTable
+from bbos_asr.errors import InputError
+from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.k2_files import Ragged
+
+
+def pack_fsas(first_node: Ints, source: Ints, target: Ints, label: Ints, score: Floats) -> Ints:
+    """The one tensor that k2 makes an `FsaVec` from. Arcs are sorted by `source`."""
+    first_arc = np.searchsorted(source, first_node)
+    start = first_node[owners(first_arc)]
+    bits = score.astype(np.float32).view(np.int32)
+    rows = np.column_stack((source - start, target - start, label, bits))
+    head = [len(first_node) - 1, 0]
+    return np.concatenate((head, first_node, first_arc, rows.ravel())).astype(np.int32)
+
+
+def unpack_fsas(packed: Ints) -> tuple[Ints, Ints]:
+    """Where the arcs of each FSA begin, and the arcs: source, target, label, bits of the score."""
+    if not isinstance(packed, np.ndarray) or packed.dtype != np.int32:
+        raise ValueError("`arcs` is no int32 tensor")
+    if packed.ndim == 2 and packed.shape[1] == 4:
+        return np.array([0, len(packed)]), packed
+    if packed.ndim != 1 or len(packed) < 4 or not 0 <= packed[0] <= len(packed) // 2 - 2:
+        raise ValueError("`arcs` has the wrong shape")
+    count = int(packed[0])
+    first_arc = packed[3 + count : 4 + 2 * count].astype(np.int64)
+    rows = packed[4 + 2 * count :].reshape(-1, 4)
+    if first_arc[0] != 0 or first_arc[-1] != len(rows) or (np.diff(first_arc) < 0).any():
+        raise ValueError("`arcs` is damaged")
+    return first_arc, rows
+
+
+def from_tensors(
+    tensors: Mapping[str, Any],
+    table: WordTable,
+    path: str | None = None,
+    ids: Sequence[str] | None = None,
+) -> Lattices:
+    try:
+        origin = Origin("k2", path, float(tensors.get("lm_weight", 1.0)))
+        with np.errstate(all="ignore"):  # NaN is reported with its lattice's name later
+            loose = _loose(tensors, ids or tensors.get("ids"), file_id(path or "lattice"))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"these are not k2 lattices ({error}). Save them with torch.save(fsa.as_dict(), path).",
+            path,
+        ) from error
+    return loose.checked(table, origin)
+
+
+def _loose(tensors: Mapping[str, Any], ids: Sequence[str] | None, name: str) -> Loose:
+    first_arc, rows = unpack_fsas(tensors["arcs"])
+    count, label = len(first_arc) - 1, rows[:, 2].astype(np.int64)
+    if ids is None:
+        ids = [name] if count == 1 else [f"{name}_{i}" for i in range(count)]
+    if len(ids) != count or not count or (rows[:, :2] < 0).any() or (label < FINAL).any():
+        raise ValueError(f"{len(ids)} ids for {count} lattices, or a negative state or label")
+
+    def rows_of(value: Ragged | Ints) -> Ragged:
+        if not isinstance(value, Ragged):
+            value = Ragged(np.arange(len(value) + 1), value)
+        if len(value.splits) != len(rows) + 1 or value.values.ndim != 1:
+            raise ValueError("an attribute does not have one entry for each arc")
+        return value
+
+    score = rows[:, 3].copy().view(np.float32).astype(np.float64)
+    lm_score = rows_of(tensors.get("lm_scores", np.zeros(len(rows)))).values.astype(np.float64)
+    acoustic = np.where(score == -np.inf, np.inf, lm_score.reshape(len(rows)) - score)
+    costs: dict[str, Floats] = {ACOUSTIC: acoustic, GRAPH: np.zeros(len(rows)), LM: 0 - lm_score}
+    if "alignment" in tensors:
+        ragged = rows_of(tensors["alignment"])
+        frames, first_frame, alignment = np.diff(ragged.splits), ragged.splits[:-1], ragged.values
+    else:  # a decoder's transducer reads one token a frame
+        frames = (label != FINAL) & ("aux_labels" in tensors)
+        first_frame, alignment = np.arange(len(rows)), label
+
+    # An arc becomes a chain with a piece for each of its words, and one more if it is final.
+    spoken = rows_of(tensors.get("aux_labels", label))
+    words = spoken.values.astype(np.int64)
+    num_words = np.diff(offsets(words > 0)[spoken.splits])
+    pieces = np.maximum(num_words + (label == FINAL), 1)
+    first = offsets(pieces)
+    word = np.zeros(first[-1], np.int64)
+    word[spans(first[:-1], num_words)] = words[words > 0]
+    word[first[1:][label == FINAL] - 1] = FINAL
+
+    def on_first_piece(values: Any, dtype: type) -> Any:
+        spread = np.zeros(first[-1], dtype)
+        spread[first[:-1]] = values
+        return spread
+
+    arcs = Arcs(
+        word,
+        {column: on_first_piece(cost, np.float64) for column, cost in costs.items()},
+        on_first_piece(frames, np.int64),
+        on_first_piece(first_frame, np.int64),
+    )
+    lattice = owners(first_arc) << 32
+    names = np.concatenate((lattice | rows[:, 0], lattice | rows[:, 1], np.arange(count) << 32))
+    nodes = np.unique(names, return_inverse=True)[1]
+    source, target, start = np.split(nodes, [len(rows), 2 * len(rows)])
+    ends = split_arcs(source, target, pieces, nodes.max() + 1)
+    return Loose([utterance_id(each) for each in ids], start, *ends, arcs, alignment)
+
+
+def to_tensors(lattices: Lattices) -> dict[str, Any]:
+    """Word ids in `aux_labels`, graph scores in `lm_scores`, and acoustic plus graph in `scores`.
+
+    Labels are tokens if no arc has more than one frame, and else word ids.
+    """
+    arcs = lattices.arcs
+    word = np.append(lattices.labels, FINAL)[arcs.word]
+    tensors: dict[str, Any] = {"aux_labels": word.astype(np.int32), "ids": lattices.ids}
+    label = word
+    if arcs.frames.max() == 1 and not arcs.frames[word == FINAL].any():
+        label = np.minimum(word, 0)
+        label[arcs.frames > 0] = lattices.frame_ids()
+    score = -(arcs.costs[ACOUSTIC] + arcs.graph_cost)
+    return tensors | {
+        "arcs": pack_fsas(lattices.first_node, lattices.source, lattices.target, label, score),
+        "lm_scores": (-arcs.graph_cost).astype(np.float32),
+        "alignment": Ragged(offsets(arcs.frames).astype(np.int32), lattices.frame_ids()),
+        "lm_weight": repr(lattices.origin.lm_weight),
+    }

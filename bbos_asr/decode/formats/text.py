@@ -1,0 +1,200 @@
+"""Reading and writing text a column at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bbos_asr.decode.arrays import mix_bits, offsets
+from bbos_asr.errors import InputError
+from bbos_asr.files import NOT_UTF8, StrPath
+from bbos_asr.kernel import Bytes, Floats, Ints, Mask, inline, kernel
+
+BOM = b"\xef\xbb\xbf"
+_MINUS, _PLUS, _POINT, _ZERO, _LETTER_E = b"-+.0e"
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Pieces of a text: piece i is `text[begin[i]:end[i]]`."""
+
+    text: Bytes
+    begin: Ints
+    end: Ints
+
+    def __len__(self) -> int:
+        return len(self.begin)
+
+    def __getitem__(self, index: Any) -> Fields:
+        return Fields(self.text, self.begin[index], self.end[index])
+
+    @staticmethod
+    def split(text: bytes) -> tuple[Fields, Ints]:
+        """The runs between ASCII blanks, and the line that each is on, counted from 0."""
+        array = np.frombuffer(text, np.uint8)
+        edges = np.flatnonzero(np.diff(array > 32, prepend=False, append=False))
+        begin, end = edges[::2].copy(), edges[1::2].copy()
+        return Fields(array, begin, end), np.searchsorted(np.flatnonzero(array == 10), begin)
+
+    @staticmethod
+    def of(strings: Sequence[str]) -> Fields:
+        encoded = [string.encode() for string in strings]
+        first = offsets([len(each) for each in encoded])
+        return Fields(np.frombuffer(b"".join(encoded), np.uint8), first[:-1], first[1:])
+
+    @staticmethod
+    def of_numbers(values: Ints | Floats, decimals: int = 0) -> Fields:
+        """Numbers in fixed point, without trailing zeros."""
+        scaled = np.rint(np.clip(values * 10.0**decimals, -9e18, 9e18)).astype(np.int64)
+        return _fields(*_format(scaled, decimals))
+
+    @staticmethod
+    def join(*columns: Fields | str) -> Fields:
+        """Each row's pieces side by side. A string is the same on every row."""
+        rows = next(len(column) for column in columns if isinstance(column, Fields))
+        fields = [Fields.of([c])[np.zeros(rows, int)] if isinstance(c, str) else c for c in columns]
+        first = offsets(sum(column.end - column.begin for column in fields))
+        text, cursor = np.empty(first[-1], np.uint8), first[:-1].copy()
+        for column in fields:
+            _copy(column.text, column.begin, column.end, text, cursor)
+        return _fields(text, first)
+
+    def runs(self, begin: Ints, end: Ints, separator: str = "") -> Fields:
+        """For each i, the pieces from `begin[i]` up to `end[i]`, with `separator` between them."""
+        joined = Fields.join(self, separator)
+        first = np.append(joined.begin, len(joined.text))
+        return Fields(joined.text, first[begin], first[end] - len(separator) * (end > begin))
+
+    def blank_where(self, mask: Mask) -> Fields:
+        return Fields(self.text, self.begin, np.where(mask, self.begin, self.end))
+
+    def cut(self, separator: str) -> tuple[Fields, Fields, Mask]:
+        """What comes before and after the first `separator`, and whether there is one."""
+        places = np.append(np.flatnonzero(self.text == ord(separator)), len(self.text))
+        place = np.minimum(places[np.searchsorted(places, self.begin)], self.end)
+        after = Fields(self.text, np.minimum(place + 1, self.end), self.end)
+        return Fields(self.text, self.begin, place), after, place < self.end
+
+    def piece(self, index: int) -> bytes:
+        return self.text[self.begin[index] : self.end[index]].tobytes()
+
+    def numbers(self) -> Floats:
+        """The value of each piece, or NaN where it is no number."""
+        return _parse(self.text, self.begin, self.end)
+
+    def naturals(self) -> Ints:
+        """The value of each piece, or -1 where it is not a whole number from 0 to 2^31 - 1."""
+        values = self.numbers()
+        fits = (values >= 0) & (values < 1 << 31) & (values == np.floor(values))
+        return np.where(fits, values, -1).astype(np.int64)
+
+    def distinct(self, path: StrPath | None) -> tuple[Ints, list[str]]:
+        """The distinct pieces as strings, and the place of each piece among them."""
+        slots = np.full(2 << len(self).bit_length(), -1, np.int64)
+        index, first = _intern(self.text, self.begin, self.end, slots)
+        try:
+            return index, Fields.join(self[first], "\n").text.tobytes().decode().split("\n")[:-1]
+        except UnicodeDecodeError:
+            raise InputError(NOT_UTF8, path) from None
+
+
+def _fields(text: Bytes, first: Ints) -> Fields:
+    text.flags.writeable = False  # as text from a file is, so that each kernel compiles once
+    return Fields(text, first[:-1], first[1:])
+
+
+@inline
+def _sign(text: Bytes, at: int, end: int) -> tuple[float, int]:
+    if at < end and (text[at] == _MINUS or text[at] == _PLUS):
+        return -1.0 if text[at] == _MINUS else 1.0, at + 1
+    return 1.0, at
+
+
+@inline
+def _digits(text: Bytes, at: int, end: int, value: float) -> tuple[float, int]:
+    while at < end and _ZERO <= text[at] <= _ZERO + 9:
+        value = 10.0 * value + (text[at] - _ZERO)
+        at += 1
+    return value, at
+
+
+@kernel
+def _parse(text: Bytes, begin: Ints, end: Ints) -> Floats:
+    values = np.full(len(begin), np.nan)
+    for i in range(len(begin)):
+        sign, first = _sign(text, begin[i], end[i])
+        value, at = _digits(text, first, end[i], 0.0)
+        digits, exponent = at - first, 0.0
+        if at < end[i] and text[at] == _POINT:
+            point = at + 1
+            value, at = _digits(text, point, end[i], value)
+            digits, exponent = digits + at - point, float(point - at)
+        if digits and at + 1 < end[i] and text[at] | 32 == _LETTER_E:
+            power_sign, at = _sign(text, at + 1, end[i])
+            power, at = _digits(text, at, end[i], 0.0)
+            exponent += power_sign * power
+        if digits and at == end[i]:
+            scale = 10.0 ** abs(exponent) if exponent else 1.0
+            values[i] = sign * (value / scale if exponent < 0 else value * scale)
+        elif end[i] - first in (3, 8):  # inf, Infinity
+            letters = text[first] | 32, text[first + 1] | 32, text[first + 2] | 32
+            if letters == (ord("i"), ord("n"), ord("f")):
+                values[i] = sign * np.inf
+    return values
+
+
+@kernel
+def _intern(text: Bytes, begin: Ints, end: Ints, slots: Ints) -> tuple[Ints, Ints]:
+    index, first, count = np.empty(len(begin), np.int64), np.empty(len(begin), np.int64), 0
+    for i in range(len(begin)):
+        digest, length = np.uint64(1), end[i] - begin[i]
+        for at in range(begin[i], end[i]):
+            digest = mix_bits(digest, text[at])
+        slot = np.int64(digest >> np.uint64(20)) & (len(slots) - 1)
+        while slots[slot] >= 0:
+            other, same = first[slots[slot]], 0
+            if end[other] - begin[other] == length:
+                while same < length and text[begin[other] + same] == text[begin[i] + same]:
+                    same += 1
+                if same == length:
+                    break
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] < 0:
+            slots[slot], first[count] = count, i
+            count += 1
+        index[i] = slots[slot]
+    return index, first[:count]
+
+
+@kernel
+def _format(scaled: Ints, decimals: int) -> tuple[Bytes, Ints]:
+    text, first = np.empty(22 * len(scaled), np.uint8), np.zeros(len(scaled) + 1, np.int64)
+    for i in range(len(scaled)):
+        value, places, at = abs(scaled[i]), decimals, first[i]
+        while places and value % 10 == 0:
+            value, places = value // 10, places - 1
+        if scaled[i] < 0:
+            text[at] = _MINUS
+            at += 1
+        digits, rest = 0, value
+        while rest or digits <= places:
+            digits, rest = digits + 1, rest // 10
+        at = first[i + 1] = at + digits + (places > 0)
+        for digit in range(digits):
+            if places and digit == places:
+                at -= 1
+                text[at] = _POINT
+            at -= 1
+            text[at], value = _ZERO + value % 10, value // 10
+    return text[: first[-1]], first
+
+
+@kernel
+def _copy(text: Bytes, begin: Ints, end: Ints, output: Bytes, cursor: Ints) -> None:
+    for i in range(len(begin)):
+        for at in range(end[i] - begin[i]):
+            output[cursor[i] + at] = text[begin[i] + at]
+        cursor[i] += end[i] - begin[i]

@@ -1,0 +1,59 @@
+"""Rescoring inside an icefall decoding script."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bbos_asr.decode.checks import check_fit
+from bbos_asr.decode.formats.k2 import from_tensors, to_tensors
+from bbos_asr.decode.k2_engine import import_k2
+from bbos_asr.decode.outputs import folded
+from bbos_asr.decode.rescorer import Notes, Rescorer
+from bbos_asr.decode.rescoring import log_notes
+from bbos_asr.decode.weights import Weights
+from bbos_asr.lm.k2_files import Ragged
+
+
+class RescoredFsas(NamedTuple):
+    hypotheses: list[list[str]]
+    """The best words of each lattice, in the batch's order."""
+    lattice: Any
+    """A `k2.Fsa` on the input's device, with unscaled `scores` and the new `lm_scores`."""
+    notes: Notes
+
+
+def rescore_fsas(lattice: Any, rescorer: Rescorer, weights: Weights | float = 1.0) -> RescoredFsas:
+    """Rescore the `k2.Fsa` that icefall's `get_lattice` returns. A number is the LM weight.
+
+    Word ids are in `aux_labels`, and `rescorer.words` spells them. The models take the place of
+    `lm_scores`, or of the part of them that is `rescorer.old_lm`.
+    """
+    k2, torch = import_k2()
+
+    def as_array(value: Any) -> Any:
+        if isinstance(value, k2.RaggedTensor):
+            return Ragged(as_array(value.shape.row_splits(1)), as_array(value.values))
+        return value.detach().cpu().numpy()
+
+    def as_tensor(value: Any) -> Any:
+        if isinstance(value, Ragged):
+            shape = k2.ragged.create_ragged_shape2(as_tensor(value.splits))
+            return k2.RaggedTensor(shape, as_tensor(value.values))
+        return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
+    given = lattice.as_dict()
+    tensors = {n: as_array(given[n]) for n in ("arcs", "aux_labels", "lm_scores") if n in given}
+    lattices = from_tensors(tensors, rescorer.table)
+    weights = rescorer.completed(weights if isinstance(weights, Weights) else Weights(weights))
+    check_fit(lattices, rescorer, weights)
+    lattices, notes = rescorer(lattices, weights)
+    log_notes(notes)
+    lattices = folded(lattices, rescorer.columns, weights)
+    rescored = to_tensors(lattices)
+    result = k2.Fsa.from_dict(
+        {n: as_tensor(rescored[n]) for n in ("arcs", "aux_labels", "lm_scores")}
+    )
+    best = rescorer.best_paths(lattices, weights).sentences()
+    return RescoredFsas(best, result.to(lattice.device), notes)

@@ -1,0 +1,319 @@
+"""Swaps the language model in a batch of lattices or N-best lists."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bbos_asr.decode.expansion import Expansion, expand
+from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Arcs, Lattices
+from bbos_asr.decode.old_lm import EpsilonGrammar
+from bbos_asr.decode.paths import Paths, best_paths, list_entries
+from bbos_asr.decode.topology import END, sort_arcs
+from bbos_asr.decode.transitions import Term, Transitions
+from bbos_asr.decode.weights import OOV, Weights
+from bbos_asr.decode.words import WordsLike, WordTable
+from bbos_asr.errors import InputError
+from bbos_asr.files import StrPath
+from bbos_asr.kernel import Floats, Mask
+from bbos_asr.lm import load_grammar, load_model
+from bbos_asr.lm.grammar import Grammar
+from bbos_asr.lm.model import LanguageModel
+from bbos_asr.lm.vocabulary import UNK
+from bbos_asr.parallel import thread_map
+
+if TYPE_CHECKING:
+    from bbos_asr.decode.k2_engine import K2Engine
+
+MAX_ARCS_EXACT, MAX_ARCS_INEXACT = 2_000_000, 200_000
+INEXACT_BEAM = 10.0
+
+SentenceScorer = Callable[[list[list[str]]], Sequence[float]]
+"""Gives each of many sentences a score, such as a natural log probability. Higher is better."""
+
+
+@dataclass
+class Notes:
+    """What rescoring did that a user should know. Notes of several batches add up."""
+
+    arcs_read: int = 0
+    arcs_made: int = 0
+    arcs_outside_beam: int = 0
+    capped: list[str] = field(default_factory=list)
+    """The utterances that reached the limit on work."""
+    kept_first_pass: dict[str, list[str]] = field(default_factory=dict)
+    """The utterances with no path that the models accept, and the words that they refuse there."""
+    unknown_words: set[str] = field(default_factory=set)
+    not_in_old_lm: set[str] = field(default_factory=set)
+
+    def add(self, other: Notes) -> None:
+        for name, value in vars(other).items():
+            mine = getattr(self, name)
+            setattr(self, name, mine | value if isinstance(value, dict | set) else mine + value)
+
+
+@dataclass(frozen=True)
+class Models:
+    new: list[LanguageModel]
+    old: EpsilonGrammar | None
+    k2: K2Engine | None
+
+
+@dataclass(frozen=True, eq=False)
+class Rescorer:
+    """Which models to apply and how. Models given by path are loaded once in each process.
+
+    Args:
+        lms: the new models, which become the cost columns `lm1`, `lm2`, ...
+        old_lm: the first pass's ARPA file or G.fst, whose costs are taken out.
+        words: the recogniser's words.txt, for lattices and grammars with word ids.
+        engine: `native`, or `k2` on `device`.
+        graph_costs: `keep` or `drop` them whole, for when there is no `old_lm` to take out.
+        scores: further columns for N-best lists, by name.
+        beam: in nats. By default only models whose states do not merge exactly have one.
+        max_arcs: the work on one utterance after which states are pruned.
+        unk_cost: the nats that a model without an unknown word charges for a word that it lacks.
+            By default it refuses the word.
+    """
+
+    lms: Sequence[StrPath | LanguageModel] = ()
+    old_lm: StrPath | Grammar | None = None
+    words: WordsLike = None
+    engine: str = "native"
+    device: str = "cpu"
+    graph_costs: str | None = None
+    scores: Mapping[str, SentenceScorer] = field(default_factory=dict)
+    beam: float | None = None
+    max_arcs: int | None = None
+    unk_cost: float | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.lms, str | os.PathLike | LanguageModel):
+            object.__setattr__(self, "lms", [self.lms])
+        if self.engine not in ("native", "k2") or self.graph_costs not in (None, "keep", "drop"):
+            raise InputError("the engine is `native` or `k2`, and graph_costs `keep` or `drop`.")
+        if self.graph_costs and self.old_lm is not None:
+            raise InputError("--old-lm and --graph-costs each settle the old costs. Give one.")
+        if self.engine == "native" and self.device != "cpu":
+            raise InputError("the native engine runs on the CPU. Add --engine k2 for --device.")
+        if self.beam is not None and not self.beam > 0:
+            raise InputError("the beam must be above 0.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker elsewhere gets paths that do not depend on its folder, and loads them itself."""
+
+        def anchored(value: Any) -> Any:
+            return _File.at(value) if isinstance(value, str | os.PathLike) else value
+
+        files = {"old_lm": anchored(self.old_lm), "words": anchored(self.words)}
+        state = vars(self) | files | {"lms": [anchored(each) for each in self.lms]}
+        return {name: value for name, value in state.items() if name not in ("_models", "table")}
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"lm{k + 1}" for k in range(len(self.lms))]
+
+    def completed(self, weights: Weights, extra_columns: Collection[str] = ()) -> Weights:
+        """`weights` with equal shares for the models, where it has none."""
+        defaults = {name: 1 / len(self.lms) for name in self.columns} | {OOV: 0.0}
+        known = [*(defaults if self.lms else ()), *extra_columns]
+        if unknown := weights.columns.keys() - known:
+            raise InputError(
+                f"there is a weight for {min(unknown)}, but the columns are: "
+                f"{', '.join(known) or 'none'}. Give the models that the weights were made for."
+            )
+        return replace(weights, columns=defaults | dict(weights.columns)) if self.lms else weights
+
+    @cached_property
+    def table(self) -> WordTable:
+        return WordTable(self.words)
+
+    @property
+    def models(self) -> Models:
+        with _LOADING:
+            if "_models" not in vars(self):
+                vars(self)["_models"] = self._load()
+        return vars(self)["_models"]
+
+    def _load(self) -> Models:
+        def k2_engine() -> K2Engine | None:
+            from bbos_asr.decode.k2_engine import K2Engine
+
+            return K2Engine(self.device)
+
+        jobs: list[Callable[[], Any]] = [
+            k2_engine if self.engine == "k2" else lambda: None,
+            lambda: _model(self.old_lm if self.lms else None, self.words, is_old=True),
+            *(lambda lm=lm: _model(lm, self.words, is_old=False) for lm in self.lms),  # type: ignore[misc]
+        ]
+        k2, old, *new = thread_map(lambda job: job(), jobs)
+        return Models(new, old, k2)
+
+    def best_paths(self, lattices: Lattices, weights: Weights) -> Paths:
+        engine = self.models.k2
+        return (engine.best_paths if engine else best_paths)(lattices, weights.cost(lattices.arcs))
+
+    def removes_old_lm(self, lattices: Lattices) -> bool:
+        """Whether `old_lm` applies to these lattices. Refuses to count two models."""
+        costs = lattices.arcs.costs
+        carries_lm = bool(costs.get(LM, costs[GRAPH]).any())
+        if carries_lm and self.old_lm is None and LM not in costs and not self.graph_costs:
+            raise InputError(
+                "the graph costs here include the first pass's LM, and --lm would be counted on "
+                "top of it. Name that LM with --old-lm ARPA|G.fst, "
+                "or choose --graph-costs keep|drop.",
+                lattices.origin.path,
+            )
+        return carries_lm and self.old_lm is not None
+
+    def terms(self, lattices: Lattices, weights: Weights) -> list[Term]:
+        """The new models, and then the old one if it is to be taken out."""
+        unknown_cost = math.inf if self.unk_cost is None else self.unk_cost
+        terms = [
+            Term(
+                lm, weights.columns.get(name, 0.0), lm.vocabulary.ids(lattices.words), unknown_cost
+            )
+            for name, lm in zip(self.columns, self.models.new, strict=True)
+        ]
+        if self.removes_old_lm(lattices) and (old := self.models.old):
+            terms.append(Term(old, -1.0, old.vocabulary.ids(lattices.words, missing=-1)))
+        return terms
+
+    def __call__(self, lattices: Lattices, weights: Weights) -> tuple[Lattices, Notes]:
+        """The lattices with a cost column for each model. `weights` steer only the pruning."""
+        lattices = self._with_sentence_scores(lattices)
+        if not self.lms:
+            return lattices, Notes(len(lattices.arcs), len(lattices.arcs))
+        terms = self.terms(lattices, weights)
+        new, old = terms[: len(self.lms)], terms[len(self.lms) :]
+        unknown = np.any([term.word_ids == UNK for term in new], axis=0)
+        unknown[0] = False
+        kept = lattices.with_costs(self._kept_costs(lattices, bool(old), unknown))
+        transitions = Transitions(terms)
+        expansion = self._expand(kept, transitions, weights)
+
+        layout = sort_arcs(expansion.start, expansion.source, expansion.target)
+        arcs = kept.arcs[expansion.arc]
+        added = [cost.values[expansion.transition] for cost in transitions.costs]
+        arcs.costs.update(zip(self.columns, added, strict=False))
+        if old:
+            arcs.costs[GRAPH] -= added[-1]
+
+        words = np.array(lattices.words, object)
+        refused = (old[0].word_ids < 0) & (lattices.labels > 0) if old else unknown & False
+        notes = Notes(len(lattices.arcs), len(layout.order), expansion.beamed_arcs)
+        notes.capped = [lattices.ids[i] for i in np.flatnonzero(expansion.capped)]
+        notes.unknown_words, notes.not_in_old_lm = set(words[unknown]), set(words[refused])
+        if not layout.pathless.any():
+            return lattices.with_layout(layout, arcs), notes
+        for i in np.flatnonzero(layout.pathless):
+            used = np.unique(lattices.arcs.word[slice(*lattices.arc_offsets[i : i + 2])].clip(0))
+            notes.kept_first_pass[lattices.ids[i]] = words[used[(unknown | refused)[used]]].tolist()
+        return _with_first_pass(lattices, expansion, arcs, layout.pathless), notes
+
+    def _with_sentence_scores(self, lists: Lattices) -> Lattices:
+        if taken := lists.arcs.costs.keys() & {
+            *self.columns,
+            *self.scores,
+            *[OOV][: len(self.lms)],
+        }:
+            raise InputError(f"rename the column {min(taken)}: it is taken.", lists.origin.path)
+        if not self.scores:
+            return lists
+        if not lists.are_lists:
+            raise InputError("sentence scores need N-best lists. Convert the lattices to nbest.")
+        entries, costs = list_entries(lists), dict(lists.arcs.costs)
+        for name, scorer in self.scores.items():
+            values = np.asarray(scorer(entries.sentences()), np.float64)
+            if values.shape != entries.owner.shape or not np.isfinite(values).all():
+                raise InputError(f"the scorer {name} must give one finite number a sentence.")
+            costs[name] = np.zeros(len(lists.arcs))
+            costs[name][entries.arcs[entries.first_step[1:] - 1]] = -values
+        return lists.with_costs(costs)
+
+    def _kept_costs(self, lattices: Lattices, subtracts: bool, unknown: Mask) -> dict[str, Floats]:
+        arcs = lattices.arcs
+        costs = {name: cost for name, cost in arcs.costs.items() if name != LM}
+        if subtracts or self.graph_costs == "keep":
+            costs[GRAPH] = arcs.graph_cost
+        elif self.graph_costs == "drop":
+            costs[GRAPH] = np.zeros(len(arcs))
+        return costs | {OOV: unknown[np.maximum(arcs.word, 0)].astype(np.float64)}
+
+    def _expand(self, lattices: Lattices, transitions: Transitions, weights: Weights) -> Expansion:
+        # The sweep adds the models' costs unscaled, so the rest is divided by the LM weight.
+        scale = max(weights.lm_weight, 1e-3)
+        cost = lattices.arcs.costs[ACOUSTIC] / scale + weights.graph_cost(lattices.arcs)
+        max_arcs, beam = math.inf, math.inf
+        if not lattices.are_lists:
+            exact = transitions.exact
+            max_arcs = self.max_arcs or (MAX_ARCS_EXACT if exact else MAX_ARCS_INEXACT)
+            beam = (self.beam or (math.inf if exact else INEXACT_BEAM)) * weights.nat / scale
+        expansion = expand(lattices, transitions, cost, max_arcs, beam)
+        engine = self.models.k2
+        return engine.intersect(lattices, transitions, cost, expansion) if engine else expansion
+
+
+def _with_first_pass(
+    lattices: Lattices, expansion: Expansion, arcs: Arcs, failed: Mask
+) -> Lattices:
+    """The expanded lattices, with the original in place of each one that failed."""
+    old = lattices.arcs
+    kept = np.repeat(failed, np.diff(lattices.arc_offsets))
+    if (
+        not old.graph_cost.any()
+    ):  # a word penalty that suits an LM would upset a ranking without one
+        kept &= np.isin(np.arange(len(old)), best_paths(lattices, old.costs[ACOUSTIC]).arcs)
+    costs = old.costs | {GRAPH: np.zeros(len(old)), LM: old.graph_cost}
+    shift = 1 + max(
+        int(x.max(initial=0)) for x in (expansion.start, expansion.source, expansion.target)
+    )
+    target = lattices.loose_target[kept]
+    layout = sort_arcs(
+        np.where(failed, lattices.start + shift, expansion.start),
+        np.append(expansion.source, lattices.source[kept] + shift),
+        np.append(expansion.target, np.where(target == END, END, target + shift)),
+    )
+    return lattices.with_layout(layout, Arcs.concatenate([arcs, replace(old, costs=costs)[kept]]))
+
+
+_LOADING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _File:
+    """A file as it was when a job was sent, which a worker may cache."""
+
+    path: Path
+    modified_ns: int
+
+    @staticmethod
+    def at(path: StrPath) -> _File:
+        return _File(Path(path).absolute(), Path(path).stat().st_mtime_ns)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def _model(source: Any, words: Any, is_old: bool) -> Any:
+    if isinstance(source, _File) and not isinstance(words, Mapping):
+        return _cached_model(source, words, is_old)
+    return _loaded(source, words, is_old)
+
+
+def _loaded(source: Any, words: Any, is_old: bool) -> Any:
+    if isinstance(source, str | os.PathLike):
+        symbols = None if words is None else WordTable(words).symbols
+        source = (load_grammar if is_old else load_model)(os.fspath(source), symbols)
+    return EpsilonGrammar(source) if is_old and source is not None else source
+
+
+_cached_model = lru_cache(maxsize=8)(_loaded)
