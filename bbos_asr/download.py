@@ -17,7 +17,8 @@ from bbos_asr.files import cache_dir
 
 log = logging.getLogger(__name__)
 
-ITEMS = ("parser", "wordnet", "reuters", "voices")
+MEGABYTES = {"parser": 13, "wordnet": 11, "reuters": 6, "voices": 127}
+ITEMS = tuple(MEGABYTES)
 SOURCES = ("makers", "conda-forge")
 
 
@@ -29,7 +30,7 @@ def is_present(item: str) -> bool:
         elif item == "voices":
             list(map(resources.voice_path, resources.VOICES))
         else:
-            resources.nltk_corpus(item)
+            resources.find_nltk_corpus(item)
     except MissingDependencyError:
         return False
     return True
@@ -38,7 +39,10 @@ def is_present(item: str) -> bool:
 def download(items: Sequence[str] = ITEMS, sources: Sequence[str] = SOURCES) -> None:
     """Fetch those of `items` that are missing, trying `sources` in order."""
     missing = [item for item in items if not is_present(item)]
-    corpora = [folder for item in missing for folder in resources.NLTK_FOLDERS.get(item, ())]
+    if missing:
+        sizes = ", ".join(f"{item} ({MEGABYTES[item]} MB)" for item in missing)
+        log.info("To download: %s. The cache is %s", sizes, cache_dir())
+    corpora = [item for item in missing if item in resources.NLTK_CORPORA]
     if "parser" in missing:
         require("spacy", "annotate")
         _fetch("spaCy's English model", sources, _parser_from_makers, _parser_from_conda)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import warnings
+import os
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from bbos_asr.errors import MissingDependencyError, require
 from bbos_asr.files import cache_dir
 
 DEFAULT_PARSER = "en_core_web_sm"
-NLTK_FOLDERS = {"wordnet": ("wordnet", "omw-1.4"), "reuters": ("reuters",)}
+NLTK_CORPORA = ("wordnet", "reuters")
 VOICE_REPOSITORY = "rhasspy/piper-voices"
 VOICES = ("en_US-ljspeech-medium", "en_US-john-medium")
 
@@ -50,19 +50,22 @@ def nltk_folder() -> Path:
     return cache_dir() / "nltk_data"
 
 
+def find_nltk_corpus(name: str) -> None:
+    """Put `wordnet` or `reuters` within NLTK's reach, without loading it."""
+    data = require("nltk.data", "ontology")
+    if str(nltk_folder()) not in data.path:
+        data.path.append(str(nltk_folder()))
+    places = (Path(root, "corpora", name + end) for root in data.path for end in ("", ".zip"))
+    if not any(map(os.path.exists, places)):
+        raise _missing(f"NLTK's {name}", name)
+
+
 @functools.cache
 def nltk_corpus(name: str) -> Any:
     """NLTK's reader for `wordnet` or `reuters`."""
-    nltk = require("nltk", "ontology")
-    if str(nltk_folder()) not in nltk.data.path:
-        nltk.data.path.append(str(nltk_folder()))
+    find_nltk_corpus(name)
     reader = getattr(require("nltk.corpus", "ontology"), name)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The multilingual functions")
-            reader.ensure_loaded()
-    except LookupError:
-        raise _missing(f"NLTK's {name}", name) from None
+    reader.ensure_loaded()
     return reader
 
 

@@ -18,10 +18,10 @@ def command(items: tuple[str, ...], source: str | None) -> None:
     """Fetch the language data that is missing, or only the items named.
 
     \b
-    parser   spaCy's en_core_web_sm, 13 MB
-    wordnet  NLTK's WordNet and omw-1.4, 37 MB
-    reuters  the demo's text, 6 MB
-    voices   the demo's two Piper voices, 127 MB
+    parser   spaCy's en_core_web_sm
+    wordnet  NLTK's WordNet
+    reuters  the demo's text
+    voices   the demo's two Piper voices
 
     \b
     Example:

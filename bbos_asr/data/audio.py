@@ -14,14 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bbos_asr.errors import InputError, require
-from bbos_asr.kernel import Floats
 
 SAMPLE_RATE = 16_000
 _SPHERE_MAGIC, _SPHERE_HEADER_BYTES = b"NIST_1A\n", 1024
 _SPHERE_COUNTS = (b"sample_rate", b"sample_count", b"channel_count")
 
 
-def to_pcm(samples: Floats, rate: int) -> NDArray[np.int16]:
+def to_pcm(samples: NDArray[np.float32], rate: int) -> NDArray[np.int16]:
     """Samples between -1 and 1 as 16-bit integers at `SAMPLE_RATE`."""
     if rate != SAMPLE_RATE:
         from scipy.signal import resample_poly

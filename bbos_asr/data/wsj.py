@@ -6,7 +6,7 @@ import functools
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
@@ -99,6 +99,9 @@ def prepare_wsj(
         if lm_text:
             _write_lm_data(discs, lm_text, word_list, Path(output_dir, "lm"))
         for part, pair in prepared.items():
+            if lm_text and part.startswith("test_"):
+                sentences = _without_noise(segment.text for segment in pair["supervisions"])
+                write_lines(sentences, Path(output_dir, "lm", f"{part}.txt"))
             write_folder(pair, Path(output_dir, part), "wsj", part)
     return prepared
 
@@ -163,6 +166,11 @@ def _transcripts(discs: Discs, utterances: list[str], purpose: str) -> dict[str,
     return {name: normalize_transcript(found[name]) for name in utterances}
 
 
+def _without_noise(transcripts: Iterable[str]) -> list[str]:
+    spoken = (" ".join(split_words(line.replace(NOISE, ""))) for line in transcripts)
+    return list(filter(None, spoken))
+
+
 def _write_lm_data(discs: Discs, source: str, word_list: str, folder: Path) -> None:
     words = _read_word_list(discs, word_list)
     if source == "newspaper":
@@ -170,9 +178,7 @@ def _write_lm_data(discs: Discs, source: str, word_list: str, folder: Path) -> N
     else:
         purpose = "the WSJ1 training text"
         utterances = _read_indices(discs.need(_TRAINING_INDICES, purpose))
-        transcripts = _transcripts(discs, list(utterances), purpose).values()
-        spoken = (" ".join(split_words(line.replace(NOISE, ""))) for line in transcripts)
-        sentences = list(filter(None, spoken))
+        sentences = _without_noise(_transcripts(discs, list(utterances), purpose).values())
     # Several speakers read one prompt, so every copy of a held-out sentence is held out.
     distinct = shuffled(set(sentences))
     dev = distinct[: min(HELD_OUT_SENTENCES, len(distinct) // 10 + 1)]

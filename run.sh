@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Sets up .venv when needed, then runs the recipe. `./run.sh --help` lists the options.
+set -euo pipefail
+
+root=$(cd -- "$(dirname -- "$0")" && pwd)
+export BBOS_ASR_ROOT=$root PATH=$root/.venv/bin:$PATH
+exec "$root/recipes/wsj/run.sh" "$@"
