@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
@@ -25,6 +26,8 @@ from bbos_asr.score.transcripts import Transcripts, read_transcripts
 log = logging.getLogger(__name__)
 
 Source = StrPath | Mapping[str, str | Sequence[str]]
+
+_WIDE_BLANK = re.compile(r"(?<![^\0])([^\0\s]*)(\s)")
 
 
 @dataclass(frozen=True)
@@ -175,6 +178,13 @@ def _matching_rows(reference: Transcripts, hypothesis: Transcripts) -> Integers:
         spare = {hypothesis.ids[row].lower(): row for row in unused}
         for row in np.flatnonzero(rows < 0):
             rows[row] = spare.pop(reference.ids[row].lower(), -1)
+    for side in (reference, hypothesis):
+        if blank := _WIDE_BLANK.search("\0".join(side.ids) if rows.min() < 0 else ""):
+            raise InputError(
+                f"the id {blank[1][:80]!r} runs on through the blank {blank[2]!r}, so it matches "
+                "nothing. Put a plain space or a tab after each id.",
+                side.path,
+            )
     if hypothesis and rows.max() < 0:
         raise InputError(
             f"no utterance id is in the reference: its first is {reference.ids[0][:80]!r}, and "

@@ -129,6 +129,7 @@ def test_characters_are_reported_as_characters(bbos, tmp_path):
         ("ref .", "directory"),
         ("empty hyp", "the reference is empty"),
         ("ref other", "no utterance id is in the reference"),
+        ("ref pasted", "'a-2' runs on through the blank '\\xa0'"),
         ("- -", "only once"),
         ("ref hyp hyp --name a", "once for each"),
         ("ref hyp --baseline b", "no row is named 'b'"),
@@ -146,6 +147,7 @@ def test_characters_are_reported_as_characters(bbos, tmp_path):
 def test_bad_input_gets_one_message(arguments, message, bbos, tmp_path):
     (tmp_path / "empty").write_text("\n")
     (tmp_path / "tuning.json").write_text('{"curve": [{"wer": "x"}]}')
+    write_kaldi(tmp_path / "pasted", {"a-1": "A B", "a-2\u00a0C": "D E"})
     write_kaldi(tmp_path / "other", {"z": "A"})
     write_ppl(tmp_path / "p.json")
     write_ppl(tmp_path / "words.json", vocabulary="cd34")
