@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bbos_asr.kernel import Floats, Ints, tight_kernel
+from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
 from bbos_asr.lm.smoothing import Counts, Events, Parameters, count_classes
 
 # Discounts stay above zero so that every context leaves some mass for unseen targets.
@@ -24,7 +24,15 @@ def held_out_statistics(events: Events, counts: Counts, contexts: Ints, seen: In
     _sum_contexts(events.first_event, counts, distinct, of_contexts)
     of_events = np.zeros((seen.size, 4))
     _describe_events(counts, seen.ravel(), of_events)
-    return np.hstack([of_events, of_contexts[inverse.ravel()]]).reshape(*seen.shape, 9)
+    statistics = np.hstack([of_events, of_contexts[inverse.ravel()]], dtype=np.float32)
+    return statistics.reshape(*seen.shape, 9)
+
+
+def held_out_probs(statistics: Floats, base: Floats, parameters: list[Parameters]) -> Floats:
+    """Each held-out token's probability under these parameters."""
+    probs = base.astype(np.float64)
+    _raise_all(statistics, np.array(parameters, np.float64), probs)
+    return probs
 
 
 def tune_parameters(
@@ -88,6 +96,27 @@ def _sum_contexts(first_event: Ints, counts: Counts, contexts: Ints, out: Floats
                 out[at, 4] += counts.mean[event] > 0
 
 
+@inline
+def _raised(s: Floats, v: Floats, below: float) -> float:
+    """The probability at one level, from its statistics `s` and parameter values `v`.
+
+    `s` is the event's count and three count classes, then the context's sums of those and its types.
+    """
+    if s[4] == 0:
+        return below
+    extra = v[3] * s[8] + v[4]
+    own = s[0] - v[0] * s[1] - v[1] * s[2] - v[2] * s[3]
+    spare = v[0] * s[5] + v[1] * s[6] + v[2] * s[7] + extra
+    return (own + spare * below) / (s[4] + extra)
+
+
+@tight_kernel
+def _raise_all(statistics: Floats, values: Floats, probs: Floats) -> None:
+    for token in range(len(probs)):
+        for level in range(len(values)):
+            probs[token] = _raised(statistics[token, level], values[level], probs[token])
+
+
 @tight_kernel
 def _loss(
     statistics: Floats,
@@ -103,13 +132,7 @@ def _loss(
     for token in range(len(statistics)):
         below[0] = base[token]
         for level in range(len(values)):
-            s, v = statistics[token, level], values[level]
-            below[level + 1] = below[level]
-            if s[4] > 0:
-                extra = v[3] * s[8] + v[4]
-                own = s[0] - v[0] * s[1] - v[1] * s[2] - v[2] * s[3]
-                spare = v[0] * s[5] + v[1] * s[6] + v[2] * s[7] + extra
-                below[level + 1] = (own + spare * below[level]) / (s[4] + extra)
+            below[level + 1] = _raised(statistics[token, level], values[level], below[level])
         probability = below[len(values)] + others[token] + 1e-30
         loss -= weights[token] * np.log(probability)
         slope = -weights[token] / probability

@@ -65,6 +65,14 @@ class Mixture(LanguageModel):
     def scorer(self) -> Scorer:
         return _MixtureScorer(self)
 
+    def seen_ngrams(self, order: int) -> list[Ints]:
+        return [
+            new_ids[rows]
+            for component in self.components
+            for new_ids in [self.vocabulary.ids(component.vocabulary.words)]
+            for rows in component.seen_ngrams(order)
+        ]
+
     def to_fields(self) -> Fields:
         return {"components": self.components, "weights": self.weights.tolist()}
 

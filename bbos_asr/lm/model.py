@@ -87,6 +87,13 @@ class LanguageModel(ABC):
             at, states = at[unfinished] + 1, states[unfinished]
         return log10_probs
 
+    def seen_ngrams(self, order: int) -> list[Ints]:
+        """N-grams of up to `order` words that the model learnt by heart, in arrays of one order each.
+
+        Compiling to a static n-gram starts from these, since no search would find the rare ones.
+        """
+        return []
+
     def to_fields(self) -> Fields:
         """What the native store keeps of the model."""
         raise InputError(f"a {type(self).__name__} cannot be kept in the native store.")

@@ -50,6 +50,9 @@ class NgramModel(LanguageModel):
         _score_text(self.trie, self.log10_prob, self.log10_backoff, tokens, nodes, log10_probs)
         return log10_probs
 
+    def seen_ngrams(self, order: int) -> list[Ints]:
+        return [self.trie.rows(length) for length in range(2, min(order, self.order) + 1)]
+
     def to_fields(self) -> Fields:
         return {
             "vocabulary": self.vocabulary,

@@ -1,0 +1,1 @@
+"""Class-based models, and classes induced from text."""

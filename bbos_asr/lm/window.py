@@ -1,0 +1,65 @@
+"""Models whose state is simply the last few words."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+
+import numpy as np
+
+from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
+from bbos_asr.lm.states import StateTable, hash_rows
+from bbos_asr.lm.vocabulary import BOS
+
+NOT_KNOWN = -1
+"""A word before those that a `Scorer.no_history` state has seen."""
+
+
+def windows(tokens: Ints, history_words: int) -> Ints:
+    """A row for each token but `<s>`: the token, then the words before it, latest first.
+
+    Before a sentence's start, every word is `<s>`.
+    """
+    is_start = tokens == BOS
+    at = np.flatnonzero(~is_start)
+    start = np.flatnonzero(is_start)[np.cumsum(is_start)[at] - 1]
+    rows = np.empty((len(at), history_words + 1), np.int32)
+    for lag in range(history_words + 1):
+        rows[:, lag] = tokens[np.maximum(at - lag, start)]
+    return rows
+
+
+class WindowModel(LanguageModel):
+    history_words: int
+
+    @abstractmethod
+    def window_probs(self, rows: Ints) -> Floats:
+        """P(row[0] | row[1:]) for rows as `windows` gives them, which may be longer than needed."""
+
+    def score_batch(self, tokens: Ints) -> Floats:
+        log10_probs = np.zeros(len(tokens))
+        log10_probs[tokens != BOS] = _log10(self.window_probs(windows(tokens, self.history_words)))
+        return log10_probs
+
+    def scorer(self) -> Scorer:
+        return _WindowScorer(self)
+
+
+def _log10(probs: Floats) -> Floats:
+    return np.log10(np.maximum(probs, 1e-99))
+
+
+class _WindowScorer(Scorer):
+    def __init__(self, model: WindowModel) -> None:
+        self._model = model
+        self._histories = StateTable(model.history_words, np.int32)
+        first_rows = np.array([[BOS], [NOT_KNOWN]]).repeat(model.history_words, axis=1)
+        self.start, self.no_history = self._histories.add(first_rows).tolist()
+
+    def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
+        states, words = checked_queries(states, words, len(self._histories), self._model.vocabulary)
+        rows = np.column_stack([words, self._histories[states]])
+        return _log10(self._model.window_probs(rows)), self._histories.add(rows[:, :-1])
+
+    def merge_keys(self, states: Ints) -> Ints:
+        return hash_rows(self._histories[states])
