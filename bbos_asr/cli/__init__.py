@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import gc
 import logging
+import os
 import signal
 import sys
 from typing import Any
@@ -58,6 +59,8 @@ def cli(quiet: bool) -> None:
 def main() -> None:
     # Data lives in arrays, so collections would only walk the libraries' own objects.
     gc.set_threshold(1_000_000)
+    # Commands run their own threads, and those of OpenBLAS would spin on the same cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A queue ends jobs with SIGTERM; unwinding removes their partial files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
