@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 SHARD_WORDS = 25_000
 MAX_SENTENCE_WORDS = 10_000
-_REVISION = 1  # of how text is presented to the parser: a change outdates cached annotations
+_REVISION = 2  # of how text is presented to the parser: a change outdates cached annotations
 
 _load_parser = functools.cache(Parser)
 _parser_lock = threading.Lock()  # a Dask worker may run shards on several threads

@@ -127,6 +127,9 @@ def join_pieces(pieces: Treebank, firsts: Ints, form: Column) -> Treebank:
     counts = np.diff(firsts, append=pieces.tokens)
     token_of = np.repeat(np.arange(len(firsts), dtype=np.int32), counts)
     ranks = depths(pieces.head).astype(np.int64) << 32 | np.arange(pieces.tokens)
+    is_mark = np.array([label == "punct" for label in pieces.deprel.values])[pieces.deprel.ids]
+    is_mark[pieces.head[pieces.head != ROOT]] = False
+    ranks[is_mark] |= 1 << 62  # a full stop hangs from the root, but does not speak for its word
     top = np.minimum.reduceat(ranks, firsts) & 0xFFFFFFFF
     head = np.where(pieces.head[top] == ROOT, ROOT, token_of[pieces.head[top]])
     return Treebank(
