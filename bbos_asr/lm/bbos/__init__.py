@@ -1,0 +1,1 @@
+"""Bin-Based Ontological Smoothing: as published, and with classes in the history."""
