@@ -38,6 +38,7 @@ install_debian_packages() {
 install_from_conda_forge() {
   local folder=$oracles/$1 package=$2 client
   [ ! -e "$folder/.installed" ] || return 0
+  rm -rf "$folder"
   if ! client=$(command -v micromamba || command -v mamba || command -v conda); then
     lacking "$package comes from conda-forge. Install micromamba, and run this again."
   elif "$client" create -y -q -p "$folder" --override-channels -c conda-forge "$package"; then

@@ -10,18 +10,18 @@ fstcompile --isymbols=$lang/phones.txt --osymbols=$lang/words.txt $lang/lexicon.
 fstrmsymbols $lang/phones/disambig.int exp/L_disambig.fst | fstarcsort --sort_type=olabel >exp/L.fst
 compute-mfcc-feats --dither=0 --use-energy=false scp:data/speech/wav.scp ark:- |
   apply-cmvn-sliding --center=true --norm-vars=true ark:- ark:- |
-  add-deltas --delta-order=1 ark:- ark,scp:exp/feats.ark,exp/feats.scp
+  add-deltas ark:- ark,scp:exp/feats.ark,exp/feats.scp
 
-gmm-init-mono --train-feats=scp:exp/feats.scp $lang/topo 26 exp/final.mdl exp/tree
+gmm-init-mono --train-feats=scp:exp/feats.scp $lang/topo 39 exp/final.mdl exp/tree
 compile-train-graphs exp/tree exp/final.mdl exp/L.fst ark:data/speech/text.int ark:exp/graphs
 align-equal-compiled ark:exp/graphs scp:exp/feats.scp ark:exp/ali
-for gaussians in 0 100 130 160 200 250 300; do
+for gaussians in 0 100 100 100 150 150 200 250 300 400 500 700 900 1200 1200 1200; do
   if [ "$gaussians" != 0 ]; then
     gmm-align-compiled --acoustic-scale=0.1 --self-loop-scale=0.1 --beam=8 --retry-beam=60 \
       exp/final.mdl ark:exp/graphs scp:exp/feats.scp ark:exp/ali
   fi
   gmm-acc-stats-ali exp/final.mdl scp:exp/feats.scp ark:exp/ali exp/statistics
-  gmm-est --mix-up="$gaussians" exp/final.mdl exp/statistics exp/final.mdl
+  gmm-est --min-gaussian-occupancy=3 --min-count=10 --mix-up="$gaussians" exp/final.mdl exp/statistics exp/final.mdl
 done
 
 fsttablecompose exp/L_disambig.fst $lang/G.fst | fstdeterminizestar --use-log=true |
@@ -37,6 +37,6 @@ fsttablecompose exp/H.fst exp/CLG.fst | fstdeterminizestar --use-log=true |
 echo 2 >exp/decode/num_jobs
 for job in 1 2; do
   split -n r/$job/2 exp/feats.scp | gmm-latgen-faster --acoustic-scale=0.1 --beam=12 \
-    --lattice-beam=5 --max-active=1000 --allow-partial=true \
+    --lattice-beam=4 --max-active=1000 --allow-partial=true \
     exp/final.mdl exp/HCLG.fst scp:- "ark:|gzip -c >exp/decode/lat.$job.gz"
 done

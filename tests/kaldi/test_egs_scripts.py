@@ -43,10 +43,10 @@ def write_lang(lang, words):
     write_lines(lang / "lexicon.fst.txt", [*arcs, "1"])
     hmm = [
         f"<State> {s} <PdfClass> {s} <Transition> {s} 0.7 <Transition> {s + 1} 0.3 </State>"
-        for s in range(2)
+        for s in range(3)
     ]
     header = "<Topology> <TopologyEntry> <ForPhones>", *range(1, len(phones) + 1), "</ForPhones>"
-    write_lines(lang / "topo", [*header, *hmm, "<State> 2 </State> </TopologyEntry> </Topology>"])
+    write_lines(lang / "topo", [*header, *hmm, "<State> 3 </State> </TopologyEntry> </Topology>"])
     return symbols
 
 
@@ -142,7 +142,6 @@ def test_best_wer_is_the_grids_lowest_and_beats_the_first_pass(egs):
         "zcat exp/decode/lat.*.gz | lattice-best-path --acoustic-scale=0.1 ark:- ark,t:- | "
         "compute-wer ark:data/speech/text.int ark:-"
     )
-    print(first_pass, line)
     assert min(errors) < int(first_pass.split()[3])
 
 
