@@ -41,22 +41,21 @@ class ChainTable(NamedTuple):
     @classmethod
     def from_fields(cls, fields: Fields, targets: int) -> ChainTable:
         """A stored table, checked. Its targets lie below `targets`."""
-        value, target = (
-            array_field(fields, "value", np.int32),
-            array_field(fields, "target", np.int32),
-        )
-        table = cls(
-            array_field(fields, "first_child", np.int32, len(value) + 1),
-            value,
-            array_field(fields, "first_event", np.int32, len(value) + 1),
-            array_field(fields, "leftover", np.float32, len(value)),
-            target,
-            array_field(fields, "discounted", np.float32, len(target)),
-        )
-        check_offsets(table.first_child, 1, len(value), "context tree")
-        check_offsets(table.first_event, 0, len(target), "events")
-        check_range(target, 0, targets, "targets")
-        return table
+        first_child, value, first_event, target = stored_tree(fields, targets)
+        leftover = array_field(fields, "leftover", np.float32, len(value))
+        discounted = array_field(fields, "discounted", np.float32, len(target))
+        return cls(first_child, value, first_event, leftover, target, discounted)
+
+
+def stored_tree(fields: Fields, targets: int) -> tuple[Ints, Ints, Ints, Ints]:
+    """`first_child`, `value`, `first_event` and `target`, checked."""
+    value, target = array_field(fields, "value", np.int32), array_field(fields, "target", np.int32)
+    first_child = array_field(fields, "first_child", np.int32, len(value) + 1)
+    first_event = array_field(fields, "first_event", np.int32, len(value) + 1)
+    check_offsets(first_child, 1, len(value), "context tree")
+    check_offsets(first_event, 0, len(target), "events")
+    check_range(target, 0, targets, "targets")
+    return first_child, value, first_event, target
 
 
 @inline

@@ -11,6 +11,9 @@ from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.states import StateTable, hash_rows
 from bbos_asr.lm.vocabulary import BOS
 
+MERGED_WORDS = 3
+"""A search merges paths that end in this many equal words. Earlier ones matter little."""
+
 NOT_KNOWN = -1
 """A word before those that a `Scorer.no_history` state has seen."""
 
@@ -31,6 +34,10 @@ def windows(tokens: Ints, history_words: int) -> Ints:
 
 class WindowModel(LanguageModel):
     history_words: int
+
+    @property
+    def exact_merging(self) -> bool:  # type: ignore[override]
+        return self.history_words <= MERGED_WORDS
 
     @abstractmethod
     def window_probs(self, rows: Ints) -> Floats:
@@ -62,4 +69,4 @@ class _WindowScorer(Scorer):
         return _log10(self._model.window_probs(rows)), self._histories.add(rows[:, :-1])
 
     def merge_keys(self, states: Ints) -> Ints:
-        return hash_rows(self._histories[states])
+        return hash_rows(self._histories[states][:, :MERGED_WORDS])

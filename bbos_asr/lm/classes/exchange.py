@@ -40,7 +40,7 @@ def exchange_classes(
 
     The reserved words keep classes of their own. Each seed starts from another random partition.
     """
-    followers, predecessors = sides
+    followers = sides[0]
     words = len(followers.first) - 1
     owner = np.arange(words).repeat(np.diff(followers.first))
     counts = np.bincount(owner, followers.count, words).astype(np.int64)
@@ -79,7 +79,7 @@ def _x_log_x(count: int) -> float:
 
 @inline
 def _gather(side: Neighbours, word: int, s: _Clustering, index: int) -> tuple[int, int]:
-    """Sum the word's neighbours by class. Returns the classes touched, and its count beside itself."""
+    """Sum the neighbours by class. Returns the classes touched, and the count beside itself."""
     touched = beside_itself = 0
     for at in range(side.first[word], side.first[word + 1]):
         other = s.class_of[side.word[at]]

@@ -10,19 +10,16 @@ import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, tight_kernel
 from bbos_asr.lm.chain import ChainTable, find_event, narrow
-from bbos_asr.lm.fields import Fields, array_field, check, check_range
-from bbos_asr.lm.ngram.trie import MAX_ORDER
+from bbos_asr.lm.classes.columns import PREDICTED, WORDS, stored_columns, stored_maps, words_back
+from bbos_asr.lm.fields import Fields, check
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.lm.window import WindowModel
-
-WORDS, PREDICTED = 0, 1
-"""The first two class maps: each word as its own class, and the classes that the model predicts."""
 
 
 class Chain(NamedTuple):
     """One estimate of a factor. A factor is the weighted mean of its chains."""
 
-    columns: Ints  # (columns, 2): a class map, and how many words back the mapped word stands
+    columns: Ints  # as in `ChainLayout`
     table: ChainTable
     weight: float
 
@@ -37,8 +34,7 @@ class ClassModel(WindowModel):
     word_chains: list[Chain]
 
     def __post_init__(self) -> None:
-        chains = self.class_chains + self.word_chains
-        self.history_words = max(int(chain.columns[:, 1].max(initial=1)) for chain in chains)
+        self.history_words = words_back([c.columns for c in self.class_chains + self.word_chains])
 
     @cached_property
     def _bases(self) -> tuple[Floats, Floats]:
@@ -63,18 +59,12 @@ class ClassModel(WindowModel):
 
     @classmethod
     def from_fields(cls, fields: Fields) -> ClassModel:
-        words, maps = len(fields["vocabulary"].words), array_field(fields, "maps", np.int32, ndim=2)
-        check(len(maps) > PREDICTED and maps.shape[1] == words, "class maps")
-        check_range(maps, 0, words, "classes")
+        maps = stored_maps(fields)
 
         def chain(stored: Fields) -> Chain:
-            columns = array_field(stored, "columns", np.int32, ndim=2)
-            check(columns.shape[1] == 2 and 0 <= stored["weight"] <= 1, "chain")
-            check_range(columns[:, 0], 0, len(maps), "columns")
-            check_range(columns[:, 1], 0, MAX_ORDER, "columns")
-            return Chain(
-                columns, ChainTable.from_fields(stored["table"], words), float(stored["weight"])
-            )
+            check(0 <= stored["weight"] <= 1, "chain weight")
+            table = ChainTable.from_fields(stored["table"], maps.shape[1])
+            return Chain(stored_columns(stored, maps), table, float(stored["weight"]))
 
         factors = (list(map(chain, fields[name])) for name in ("class_chains", "word_chains"))
         return cls(fields["vocabulary"], maps, *factors)

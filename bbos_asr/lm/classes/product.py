@@ -1,0 +1,179 @@
+"""A class model whose two factors are each a normalised product of count-based estimates.
+
+A mean of estimates can only side with one of them. A product lets the word before, the word
+before that and the run of classes each rule candidates out, which suits evidence that is nearly
+independent (Klakow 1998). Normalising is cheap, since it runs over the classes and then over one
+class's words, and never over the vocabulary.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
+from bbos_asr.lm.chain import stored_tree
+from bbos_asr.lm.classes.columns import PREDICTED, stored_columns, stored_maps, words_back
+from bbos_asr.lm.fields import Fields, array_field
+from bbos_asr.lm.sorting import search
+from bbos_asr.lm.vocabulary import BOS, Vocabulary
+from bbos_asr.lm.window import WindowModel
+
+_CANDIDATES_PER_PIECE = 1 << 18  # their scores stay in the processor's cache
+
+
+class Choices(NamedTuple):
+    """What each word is to one factor: the `target`-th of `candidates`."""
+
+    target: Ints
+    candidates: Ints
+
+
+def choices_of(classes: Ints) -> tuple[Choices, Choices]:
+    """For the class factor and the word factor. `<s>` is no candidate of either."""
+    words = np.delete(np.arange(len(classes)), BOS)
+    _, class_index, sizes = np.unique(classes[words], return_inverse=True, return_counts=True)
+    place = np.empty(len(words), np.int64)
+    place[np.argsort(class_index, kind="stable")] = np.arange(len(words))
+    place -= (np.cumsum(sizes) - sizes)[class_index]
+
+    def by_word(values: Ints, of_bos: int) -> Ints:
+        return np.insert(values, BOS, of_bos).astype(np.int32)
+
+    return (
+        Choices(by_word(class_index, 0), np.full(len(classes), len(sizes), np.int32)),
+        Choices(by_word(place, 0), by_word(sizes[class_index], 1)),
+    )
+
+
+class Expert(NamedTuple):
+    """A tree of contexts as in `ChainTable`, whose events add to their target's log score."""
+
+    columns: Ints  # as in `ChainLayout`
+    first_child: Ints
+    value: Ints
+    first_event: Ints
+    target: Ints  # as in `Choices`
+    weight: Floats
+
+
+@dataclass(eq=False, repr=False)
+class ProductModel(WindowModel):
+    """P(class | history) × P(word | class, history), each a softmax over its experts' weights."""
+
+    vocabulary: Vocabulary
+    maps: Ints  # (maps, words)
+    class_experts: list[Expert]
+    word_experts: list[Expert]
+
+    def __post_init__(self) -> None:
+        self.history_words = words_back([e.columns for e in self.class_experts + self.word_experts])
+
+    @cached_property
+    def _choices(self) -> tuple[Choices, Choices]:
+        return choices_of(self.maps[PREDICTED])
+
+    def window_probs(self, rows: Ints) -> Floats:
+        words, histories = rows[:, 0], rows[:, 1 : 1 + self.history_words]
+        of_class, of_word = self._choices
+        is_new = np.ones(len(rows), np.bool_)
+        is_new[1:] = (histories[1:] != histories[:-1]).any(axis=1)
+        history = np.cumsum(is_new) - 1
+        probs = self._factor(self.class_experts, of_class, rows[is_new], history, words)
+        # Words of one class after one history share their second normaliser as well.
+        in_doubt = np.flatnonzero(of_word.candidates[words] > 1)
+        keys = history[in_doubt] * len(self.vocabulary) + of_class.target[words[in_doubt]]
+        order = np.argsort(keys, kind="stable")
+        in_doubt, is_new = in_doubt[order], np.diff(keys[order], prepend=-1) != 0
+        probs[in_doubt] *= self._factor(
+            self.word_experts,
+            of_word,
+            rows[in_doubt[is_new]],
+            np.cumsum(is_new) - 1,
+            words[in_doubt],
+        )
+        return probs * (words != BOS)
+
+    def _factor(
+        self, experts: list[Expert], choices: Choices, rows: Ints, row_of_word: Ints, words: Ints
+    ) -> Floats:
+        """The probability of each word's target in its row. `row_of_word` never falls."""
+        probs = np.empty(len(words))
+        offsets = np.concatenate([[0], np.cumsum(choices.candidates[rows[:, 0]], dtype=np.int64)])
+        contexts = [find_contexts(expert, self.maps, rows) for expert in experts]
+        starts = np.unique(offsets.searchsorted(range(0, offsets[-1], _CANDIDATES_PER_PIECE)))
+        edges = np.union1d(starts, [len(rows)]).astype(np.int64)
+        for first, stop in pairwise(edges):
+            own = offsets[first : stop + 1] - offsets[first]
+            # The slack takes the targets of a forged table, which lie below the vocabulary's size.
+            scores = np.zeros(own[-1] + len(self.vocabulary), np.float32)
+            for expert, found in zip(experts, contexts, strict=True):
+                _add_weights(expert, found[first:stop], own, scores)
+            asked = slice(*row_of_word.searchsorted([first, stop]))
+            slots = own[row_of_word[asked] - first] + choices.target[words[asked]]
+            probs[asked] = softmax(scores[: own[-1]], own)[slots]
+        return probs
+
+    def to_fields(self) -> Fields:
+        names = ("vocabulary", "maps", "class_experts", "word_experts")
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> ProductModel:
+        maps = stored_maps(fields)
+
+        def expert(stored: Fields) -> Expert:
+            tree = stored_tree(stored, maps.shape[1])
+            weight = array_field(stored, "weight", np.float32, len(tree[-1]))
+            return Expert(stored_columns(stored, maps), *tree, weight)
+
+        factors = (list(map(expert, fields[name])) for name in ("class_experts", "word_experts"))
+        return cls(fields["vocabulary"], maps, *factors)
+
+
+def softmax(scores: Floats, offsets: Ints) -> Floats:
+    """Normalise each run of log scores, in place."""
+    sizes = np.diff(offsets)
+    scores -= np.maximum.reduceat(scores, offsets[:-1]).repeat(sizes)
+    np.exp(scores, out=scores)
+    scores /= np.add.reduceat(scores, offsets[:-1]).repeat(sizes)
+    return scores
+
+
+def find_contexts(expert: Expert, maps: Ints, rows: Ints) -> Ints:
+    """Each row's context at each depth of the chain, or -1."""
+    contexts = np.zeros((len(rows), len(expert.columns) + 1), np.int32)
+    _find_contexts(expert, maps, rows, contexts)
+    return contexts
+
+
+@tight_kernel
+def _find_contexts(expert: Expert, maps: Ints, rows: Ints, contexts: Ints) -> None:
+    for depth in range(len(expert.columns)):
+        class_of, lag = maps[expert.columns[depth, 0]], expert.columns[depth, 1]
+        for row in range(len(rows)):
+            shorter, word = contexts[row, depth], rows[row, lag]
+            contexts[row, depth + 1] = -1
+            if shorter >= 0 and word >= 0:
+                first, stop = expert.first_child[shorter], expert.first_child[shorter + 1]
+                contexts[row, depth + 1] = search(expert.value, first, stop, class_of[word])
+
+
+@inline
+def events_of(expert: Expert, context: int) -> range:
+    """Unsigned, which spares each index the test for a negative one."""
+    return range(np.uint32(expert.first_event[context]), np.uint32(expert.first_event[context + 1]))
+
+
+@tight_kernel
+def _add_weights(expert: Expert, contexts: Ints, offsets: Ints, scores: Floats) -> None:
+    for row in range(len(contexts)):
+        own = scores[offsets[row] :]
+        for context in contexts[row]:
+            if context >= 0:
+                for event in events_of(expert, context):
+                    own[np.uint32(expert.target[event])] += expert.weight[event]
