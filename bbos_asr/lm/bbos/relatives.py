@@ -17,7 +17,7 @@ _BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
 
 class Pairs(NamedTuple):
-    """Terms whose lexemes lie `distance` apart. A giver's pairs at one distance come together."""
+    """Terms whose lexemes lie `distance` apart. These are all such pairs of their givers."""
 
     distance: int
     giver: Ints
