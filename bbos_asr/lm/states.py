@@ -23,6 +23,11 @@ class StateTable:
     def __getitem__(self, states: Ints) -> NDArray[Any]:
         return self._rows.take(states, axis=0)
 
+    @property
+    def rows(self) -> NDArray[Any]:
+        """A writable view of every row, good until the next `add`."""
+        return self._rows[: self._size]
+
     def add(self, rows: NDArray[Any]) -> Ints:
         first, self._size = self._size, self._size + len(rows)
         if self._size > len(self._rows):

@@ -1,0 +1,1 @@
+"""The SuperARV almost-parsing language model (Wang and Harper 2002)."""

@@ -1,0 +1,60 @@
+"""A sentence's almost-parse: the SuperARV of each word, from the model alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bbos_asr.errors import InputError
+from bbos_asr.lm.mixture import Mixture
+from bbos_asr.lm.model import LanguageModel
+from bbos_asr.lm.superarv.model import SuperArvModel
+from bbos_asr.lm.text.corpus import Text, read_corpus, read_on, split_sentences
+from bbos_asr.lm.vocabulary import BOS, EOS
+
+
+class TaggedWord(NamedTuple):
+    word: str
+    category: str
+    features: str
+    roles: str
+    order: str
+
+
+@dataclass(frozen=True)
+class AlmostParse:
+    words: list[TaggedWord]
+
+    def __str__(self) -> str:
+        """A line for each word, in aligned columns, without those that the model's tags lack."""
+        columns = [column for column in zip(*self.words, strict=True) if any(column)]
+        padded = ([cell.ljust(max(map(len, column))) for cell in column] for column in columns)
+        return "\n".join("  ".join(cells).rstrip() for cells in zip(*padded, strict=True))
+
+
+def almost_parse(model: LanguageModel, text: Text) -> Iterator[AlmostParse]:
+    """Tag each sentence with a SuperARV model, or with the weightiest one in a mixture."""
+    found = max(_superarv_models(model, 1.0), key=lambda pair: pair[0], default=None)
+    if found is None:
+        raise InputError("this model has no SuperARVs. Train one with `bbos-asr train superarv`.")
+    tagger, corpus = found[1], read_corpus(text)
+    tokens = read_on(corpus, tagger.vocabulary).tokens
+    tags = np.concatenate(list(map(tagger.tag, split_sentences(tokens, tagger.tokens_per_batch))))
+    for first, last in zip(
+        np.flatnonzero(tokens == BOS), np.flatnonzero(tokens == EOS), strict=True
+    ):
+        pairs = zip(corpus.tokens[first + 1 : last], tags[first + 1 : last], strict=True)
+        yield AlmostParse(
+            [TaggedWord(corpus.vocabulary.words[w], *tagger.tags[t].split("\t")) for w, t in pairs]
+        )
+
+
+def _superarv_models(model: LanguageModel, weight: float) -> Iterator[tuple[float, SuperArvModel]]:
+    if isinstance(model, SuperArvModel):
+        yield weight, model
+    elif isinstance(model, Mixture):
+        for component, share in zip(model.components, model.weights, strict=True):
+            yield from _superarv_models(component, weight * share)

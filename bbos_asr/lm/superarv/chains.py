@@ -1,0 +1,127 @@
+"""Back-off chains as users write them, and a factor's chains while they are tuned."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bbos_asr.errors import InputError
+from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.chain import count_chain
+from bbos_asr.lm.classes.model import Chain
+from bbos_asr.lm.discount_tuning import held_out_probs, tune_parameters
+from bbos_asr.lm.mixture import tune_weights
+from bbos_asr.lm.vocabulary import BOS
+from bbos_asr.parallel import thread_map
+
+WORD_MAPS, TAG_MAPS = "wab", "tpg"
+"""A word, and its class among few and among many; a tag, its category, and that with its side."""
+
+MAPS = WORD_MAPS + TAG_MAPS
+MAX_COLUMNS = 16
+
+TAG_CHAINS = ("p1 t1 p2 t2 w1 p3 w2", "t1 b1 w1 p2 b2 w2", "a1 t1 a2 t2 b1 a3")
+WORD_CHAINS = ("p1 a1 w1 p2 w2", "b1 w1 b2 w2 w3", "a2 a1 b2")
+
+
+class ChainSpec(NamedTuple):
+    columns: Ints  # (columns, 2): a map, and a place in a hypothesis
+    depths: list[int]  # how many columns each level keeps
+
+
+def parse_chain(chain: str, order: int, *, shorten: bool = False) -> ChainSpec:
+    """Read `t1 w1 t2+w2`: the last to be dropped comes first, and `+` drops columns together.
+
+    With `shorten`, columns beyond the order are left out and not refused.
+    """
+    columns, depths = [], [0]
+    for level in chain.split():
+        for name in level.split("+"):
+            if not re.fullmatch(f"[{MAPS}][1-9]", name):
+                raise InputError(
+                    f"{name!r} is no column. Write one of the letters {MAPS} and how many words "
+                    "back it stands, as in t1 or w2."
+                )
+            letter, lag = name[0], int(name[1])
+            if lag < order:
+                columns.append((MAPS.index(letter), lag - 1 + (order - 1) * (letter in TAG_MAPS)))
+            elif not shorten:
+                raise InputError(f"the column {name} needs an order of {lag + 1}. Raise the order.")
+        depths.append(len(columns))
+    if len(columns) > MAX_COLUMNS:
+        raise InputError(f"a chain may have {MAX_COLUMNS} columns. Split it into several.")
+    return ChainSpec(np.array(columns, np.int32).reshape(-1, 2), sorted(set(depths)))
+
+
+class TaggedText(NamedTuple):
+    """For each token but `<s>`: its word and tag, and the hypothesis before it."""
+
+    word: Ints
+    tag: Ints
+    history: Ints  # (places, tokens)
+
+    @classmethod
+    def of(cls, tokens: Ints, tags: Ints, order: int) -> TaggedText:
+        at = np.flatnonzero(tokens != BOS)
+        start = np.maximum.accumulate(np.where(tokens == BOS, np.arange(len(tokens)), 0))[at]
+        history = np.empty((2, order - 1, len(at)), np.int32)
+        for lag in range(order - 1):
+            before = np.maximum(at - lag - 1, start)
+            history[0, lag], history[1, lag] = tokens[before], tags[before]
+        return cls(tokens[at], tags[at], history.reshape(-1, len(at)))
+
+
+class Factor:
+    """The chains that predict a tag, or those that predict a word, with their weights."""
+
+    def __init__(
+        self, specs: Sequence[ChainSpec], maps: Ints, text: TaggedText, *, predicts_word: bool
+    ) -> None:
+        self._specs, self._maps, self._predicts_word = specs, maps, predicts_word
+        self._counts = list(
+            thread_map(
+                lambda spec: count_chain(
+                    *self._events(spec, text), [depth + predicts_word for depth in spec.depths]
+                ),
+                specs,
+            )
+        )
+        self._parameters = [counts.parameters for counts in self._counts]
+        self._weights = np.full(len(specs), 1 / len(specs))
+
+    def _events(self, spec: ChainSpec, text: TaggedText) -> tuple[list[Ints], Ints]:
+        columns = [self._maps[map_][text.history[place]] for map_, place in spec.columns]
+        return ([text.tag, *columns], text.word) if self._predicts_word else (columns, text.tag)
+
+    def tune(self, dev: TaggedText, base: Floats) -> None:
+        """Fit each chain's smoothing, given the others, and then the weights."""
+        statistics = [
+            counts.held_out(*self._events(spec, dev))
+            for spec, counts in zip(self._specs, self._counts, strict=True)
+        ]
+        probs = np.array(
+            [held_out_probs(s, base, p) for s, p in zip(statistics, self._parameters, strict=True)]
+        )
+        for index, weight in enumerate(self._weights):
+            others = np.einsum(
+                "k,kn->n", np.delete(self._weights, index), np.delete(probs, index, 0)
+            )
+            self._parameters[index] = tune_parameters(
+                statistics[index],
+                base,
+                self._parameters[index],
+                denominators=True,
+                others=others / max(weight, 1e-3),
+            )
+            probs[index] = held_out_probs(statistics[index], base, self._parameters[index])
+        self._weights = tune_weights(probs)
+
+    def chains(self) -> list[Chain]:
+        parts = zip(self._specs, self._counts, self._parameters, self._weights, strict=True)
+        return [
+            Chain(spec.columns, counts.table(values), float(weight))
+            for spec, counts, values, weight in parts
+        ]

@@ -1,0 +1,242 @@
+"""P(word, tag | history) = P(tag | history) × P(word | tag, history), summed over tags."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.chain import ChainTable
+from bbos_asr.lm.classes.model import Chain
+from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
+from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
+from bbos_asr.lm.states import StateTable, hash_rows
+from bbos_asr.lm.superarv.forward import Beams, Queries, Scratch, add_chain, extend, join_factors
+from bbos_asr.lm.superarv.lexicon import START_TAG, Lexicon
+from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
+
+MAX_ORDER = 5
+MAX_BEAM = 256
+_MERGE_WORDS = 2
+_CELLS_PER_CALL = 1 << 20
+_NO_LUCK = np.ones(1)
+_PARENT, _WORD, _FIRST_ROW, _SIZE = range(4)
+
+
+@dataclass(eq=False, repr=False)
+class SuperArvModel(LanguageModel):
+    """A chain's columns are a map and a place in a hypothesis: `order - 1` words, then their tags.
+
+    A word chain's table has the predicted tag as one more column, before those.
+    """
+
+    vocabulary: Vocabulary
+    tags: list[str]  # as `describe` spells them
+    lexicon: Lexicon
+    maps: Ints  # (maps, words or tags)
+    order: int
+    tag_chains: list[Chain]
+    word_chains: list[Chain]
+    beam: int  # the most hypotheses in a state
+    min_share: float  # of the likeliest hypothesis, below which another is dropped
+
+    exact_merging = False
+
+    @cached_property
+    def tag_probs(self) -> Floats:
+        """P(tag) below every level: even among the tags that some word after `<s>` may take."""
+        is_possible = np.bincount(self.lexicon.tag, minlength=len(self.tags)) > 0
+        is_possible[START_TAG] = False
+        return is_possible / is_possible.sum()
+
+    @cached_property
+    def remembered(self) -> Ints:
+        """For each lag and tag, the first tag that no column tells from it at that lag or later."""
+        lags, tags = self.order - 1, len(self.tags)
+        columns = np.concatenate([chain.columns for chain in self.tag_chains + self.word_chains])
+        remembered = np.zeros((lags, tags), np.int32)
+        for lag in range(lags):
+            used = np.unique(columns[columns[:, 1] >= lags + lag, 0])
+            keys = hash_rows(self.maps[used, :tags].T)
+            _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+            remembered[lag] = first[inverse]
+        return remembered
+
+    def scorer(self) -> SuperArvScorer:
+        return SuperArvScorer(self)
+
+    def tag(self, tokens: Ints, rng: np.random.Generator | None = None) -> Ints:
+        """Likely tags for whole sentences, or with `rng` a draw from their posterior."""
+        scorer = SuperArvScorer(
+            self, _NO_LUCK if rng is None else 1 / rng.exponential(size=100_003)
+        )
+        at = np.flatnonzero(tokens == BOS) + 1
+        states, last = np.full(len(at), scorer.start), np.zeros(len(tokens), np.int64)
+        while len(at):
+            last[at] = states = scorer.advance(states, tokens[at])[1]
+            unfinished = tokens[at] != EOS
+            at, states = at[unfinished] + 1, states[unfinished]
+        tags = np.full(len(tokens), START_TAG, np.int32)
+        at = np.flatnonzero(tokens == EOS)
+        rows = scorer.beams(last[at])[0]
+        while len(at):
+            tags[at], rows = scorer.step_back(rows)
+            unfinished = tokens[at - 1] != BOS
+            at, rows = at[unfinished] - 1, rows[unfinished]
+        return tags
+
+    def to_fields(self) -> Fields:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> SuperArvModel:
+        words, tags = len(fields["vocabulary"].words), fields["tags"]
+        check(isinstance(tags, list) and all(tag.count("\t") == 3 for tag in tags), "tags")
+        order, beam, min_share = fields["order"], fields["beam"], float(fields["min_share"])
+        check(isinstance(order, int) and 2 <= order <= MAX_ORDER, "order")
+        check(isinstance(beam, int) and 1 <= beam <= MAX_BEAM and 0 <= min_share <= 1, "beam")
+        tag = array_field(fields["lexicon"], "tag", np.int32)
+        first_entry = array_field(fields["lexicon"], "first_entry", np.int32, words + 1)
+        word_prob = array_field(fields["lexicon"], "word_prob", np.float64, len(tag))
+        check_offsets(first_entry, 0, len(tag), "lexicon")
+        check_range(np.diff(first_entry), 1, len(tags) + 1, "lexicon")
+        check_range(tag, 0, len(tags), "lexicon")
+        maps = array_field(fields, "maps", np.int32, ndim=2)
+        check(maps.shape[1] == max(words, len(tags)), "maps")
+
+        def chain(stored: Fields) -> Chain:
+            columns = array_field(stored, "columns", np.int32, ndim=2)
+            check(columns.shape[1] == 2 and len(columns) <= 64, "chain")
+            check(0 <= stored["weight"] <= 1, "chain")
+            check_range(columns[:, 0], 0, len(maps), "columns")
+            check_range(columns[:, 1], 0, 2 * (order - 1), "columns")
+            table = ChainTable.from_fields(stored["table"], maps.shape[1])
+            return Chain(columns, table, float(stored["weight"]))
+
+        tag_chains, word_chains = (
+            list(map(chain, fields[f"{of}_chains"])) for of in ("tag", "word")
+        )
+        check(tag_chains and word_chains, "chains")
+        lexicon = Lexicon(first_entry, tag, word_prob)
+        return cls(
+            fields["vocabulary"],
+            tags,
+            lexicon,
+            maps,
+            order,
+            tag_chains,
+            word_chains,
+            beam,
+            min_share,
+        )
+
+
+class SuperArvScorer(Scorer):
+    """A state is a beam of tag hypotheses, or until it is needed just its parent and its word."""
+
+    def __init__(self, model: SuperArvModel, luck: Floats = _NO_LUCK) -> None:
+        self._model, self._luck, self._lags = model, luck, model.order - 1
+        longest = max(len(chain.columns) for chain in model.tag_chains + model.word_chains)
+        self._scratch = Scratch.of(len(model.tags), model.beam, longest)
+        self._rows = StateTable(2 * self._lags, np.int32)
+        self._weight, self._previous = StateTable(1, np.float64), StateTable(1, np.int64)
+        self._states = StateTable(4, np.int64)
+        self.start, self.no_history = self._states.add(
+            np.array([[0, BOS, 0, 1], [1, -1, 1, 1]])
+        ).tolist()
+        self._rows.add(np.array([[BOS, START_TAG], [-1, -1]]).repeat(self._lags, axis=1))
+        self._weight.add(np.ones((2, 1)))
+        self._previous.add(np.zeros((2, 1)))
+
+    def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
+        states, words = checked_queries(states, words, len(self._states), self._model.vocabulary)
+        unopened = np.zeros(len(states), np.int64)
+        next_states = self._states.add(np.column_stack([states, words, unopened, unopened]))
+        # Where many words are asked of each state, few of the next states will be used.
+        runs = np.count_nonzero(np.diff(states)) + 1
+        probs = self._step(states, words, next_states if len(states) <= 3 * runs else None)
+        return np.log10(np.maximum(probs, 1e-99)), next_states
+
+    def merge_keys(self, states: Ints) -> Ints:
+        words = np.empty((len(states), min(_MERGE_WORDS, self._lags)), np.int64)
+        for lag in range(words.shape[1]):
+            states, words[:, lag] = self._states[states][:, [_PARENT, _WORD]].T
+        return hash_rows(words)
+
+    def beams(self, states: Ints) -> tuple[Ints, Ints]:
+        """Each state's first row and number of rows."""
+        closed = np.unique(states[self._states.rows[states, _SIZE] == 0])
+        if len(closed):
+            parents, words = self._states[closed].T[:2]
+            self._step(parents, words.astype(np.int32), closed)
+        return self._states.rows[states, _FIRST_ROW], self._states.rows[states, _SIZE]
+
+    def step_back(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Each hypothesis's last tag, and the hypothesis that it continues."""
+        return self._rows.rows[rows, self._lags], self._previous.rows[rows, 0]
+
+    def _step(self, states: Ints, words: Ints, to_open: Ints | None) -> Floats:
+        first_row, size = self.beams(states)
+        first_entry = self._model.lexicon.first_entry
+        first_cell = np.append(0, np.cumsum(size * (first_entry[words + 1] - first_entry[words])))
+        cuts = np.searchsorted(first_cell, np.arange(0, first_cell[-1], _CELLS_PER_CALL))
+        cuts = np.unique(np.append(cuts, len(words))).tolist()
+        probs = np.empty(len(words))
+        for a, b in zip(cuts, cuts[1:], strict=False):
+            queries = Queries(
+                first_row[a:b], size[a:b], words[a:b], first_cell[a : b + 1] - first_cell[a]
+            )
+            of_tag = self._factor(self._model.tag_chains, queries, predicts_word=False)
+            joint = self._factor(self._model.word_chains, queries, predicts_word=True)
+            probs[a:b] = join_factors(queries, self._weight.rows.ravel(), of_tag, joint)
+            if to_open is not None:
+                self._open(to_open[a:b], queries, joint)
+        return probs
+
+    def _factor(self, chains: list[Chain], queries: Queries, *, predicts_word: bool) -> Floats:
+        model, cells = self._model, np.zeros(queries.first_cell[-1])
+        for columns, table, weight in chains:
+            add_chain(
+                table,
+                columns,
+                model.maps,
+                weight,
+                predicts_word,
+                model.lexicon,
+                model.tag_probs,
+                self._rows.rows,
+                queries,
+                self._scratch,
+                cells,
+            )
+        return cells
+
+    def _open(self, states: Ints, queries: Queries, joint: Floats) -> None:
+        model = self._model
+        most = min(len(states) * model.beam, len(joint))
+        beams = Beams(
+            np.empty(len(states), np.int64),
+            np.empty((most, 2 * self._lags), np.int32),
+            np.empty(most),
+            np.empty(most, np.int64),
+        )
+        filled = extend(
+            queries,
+            joint,
+            model.lexicon,
+            model.remembered,
+            self._rows.rows,
+            model.min_share,
+            self._luck,
+            np.empty((2, model.beam), np.int64),
+            np.empty((2, model.beam)),
+            beams,
+        )
+        self._luck = np.roll(self._luck, -filled)
+        self._states.rows[states, _FIRST_ROW] = len(self._rows) + beams.size.cumsum() - beams.size
+        self._states.rows[states, _SIZE] = beams.size
+        self._rows.add(beams.rows[:filled])
+        self._weight.add(beams.weight[:filled, None])
+        self._previous.add(beams.previous[:filled, None])

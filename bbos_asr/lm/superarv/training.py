@@ -1,0 +1,159 @@
+"""Training a SuperARV model on parsed text, and tuning it on plain text."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bbos_asr.annotate import Treebank, load_treebank
+from bbos_asr.errors import InputError
+from bbos_asr.files import StrPath
+from bbos_asr.kernel import Ints
+from bbos_asr.lm.classes.exchange import exchange_classes, neighbours
+from bbos_asr.lm.mixture import mix
+from bbos_asr.lm.model import LanguageModel
+from bbos_asr.lm.superarv import chains
+from bbos_asr.lm.superarv.chains import MAPS, ChainSpec, Factor, TaggedText, parse_chain
+from bbos_asr.lm.superarv.lexicon import END_TAG, START_TAG, build_lexicon
+from bbos_asr.lm.superarv.model import MAX_BEAM, MAX_ORDER, SuperArvModel
+from bbos_asr.lm.superarv.tags import Tag, choose_parts, describe, extract_tags
+from bbos_asr.lm.text.corpus import (
+    Corpus,
+    Text,
+    choose_vocabulary,
+    read_corpus,
+    read_on,
+    split_sentences,
+)
+from bbos_asr.lm.text.treebanks import corpus_of
+from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
+from bbos_asr.parallel import Workers, thread_map
+
+log = logging.getLogger(__name__)
+
+Source = Treebank | StrPath
+"""A treebank, a CoNLL-U file, or plain text for the parser."""
+
+_CLASSES = {"a": 64, "b": 400}
+_TUNING_ROUNDS = 2
+_MAX_TUNING_TOKENS = 100_000
+_MIN_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What docs/superarv.md explains. Empty chains stand for the default ones."""
+
+    parts: str | Collection[str] = "default"
+    min_tag_count: int = 50
+    tag_chains: Sequence[str] = ()
+    word_chains: Sequence[str] = ()
+    beam: int = 8
+
+
+def train_superarv(
+    text: Source | Sequence[Source],
+    dev: Text,
+    order: int = 4,
+    vocabulary: Vocabulary | None = None,
+    settings: Settings | None = None,
+    workers: Workers | None = None,
+) -> LanguageModel:
+    """Train on one source, or on several apart and mix them. `dev` is plain text."""
+    settings = settings or Settings()
+    if not 2 <= order <= MAX_ORDER:
+        raise InputError(f"a SuperARV model's order is from 2 to {MAX_ORDER}.")
+    if not 1 <= settings.beam <= MAX_BEAM:
+        raise InputError(f"the beam holds from 1 to {MAX_BEAM} hypotheses.")
+    choose_parts(settings.parts)
+    specs = [
+        [parse_chain(chain, order, shorten=not given) for chain in given or default]
+        for given, default in (
+            (settings.tag_chains, chains.TAG_CHAINS),
+            (settings.word_chains, chains.WORD_CHAINS),
+        )
+    ]
+    dev = read_corpus(dev)
+    sources = [text] if isinstance(text, Treebank | str | os.PathLike) else text
+    if not sources:
+        raise InputError("give at least one text to train on.")
+    treebanks = [s if isinstance(s, Treebank) else load_treebank(s, workers) for s in sources]
+    if vocabulary is None:
+        vocabulary = choose_vocabulary(Vocabulary(w for t in treebanks for w in t.form.values))
+    dev = read_on(dev, vocabulary)
+    models = []
+    while treebanks:
+        tagged = _tag_text(treebanks.pop(0), vocabulary, settings)
+        models.append(_train(*tagged, dev, order, specs, settings.beam))
+    return models[0] if len(models) == 1 else mix(models, dev=dev)
+
+
+def _tag_text(
+    treebank: Treebank, vocabulary: Vocabulary, settings: Settings
+) -> tuple[Corpus, Ints, list[Tag]]:
+    corpus = corpus_of(treebank, vocabulary)
+    tagging = extract_tags(treebank, choose_parts(settings.parts), settings.min_tag_count)
+    ids = np.where(corpus.tokens == BOS, START_TAG, END_TAG).astype(np.int32)
+    ids[(corpus.tokens != BOS) & (corpus.tokens != EOS)] = tagging.ids + END_TAG + 1
+    log.info("%d tags on %d words", len(tagging.tags), treebank.tokens)
+    markers: list[Tag] = [(("category", " <s>"),), (("category", " </s>"),)]
+    return corpus, ids, markers + tagging.tags
+
+
+def _maps(corpus: Corpus, tags: list[Tag], used: set[str]) -> Ints:
+    maps = np.zeros((len(MAPS), max(len(corpus.vocabulary), len(tags))), np.int32)
+    maps[[MAPS.index("w"), MAPS.index("t")]] = np.arange(maps.shape[1])
+    for letter, fields in (("p", 1), ("g", 2)):
+        ids: dict[Tag, int] = {}
+        maps[MAPS.index(letter), : len(tags)] = [ids.setdefault(t[:fields], len(ids)) for t in tags]
+    if letters := sorted(used & set(_CLASSES)):
+        sides = neighbours(corpus)
+        found = thread_map(lambda letter: exchange_classes(sides, _CLASSES[letter]), letters)
+        for letter, classes in zip(letters, found, strict=True):
+            maps[MAPS.index(letter), : len(classes)] = classes
+    return maps
+
+
+def _train(
+    corpus: Corpus,
+    tag_ids: Ints,
+    tags: list[Tag],
+    dev: Corpus,
+    order: int,
+    specs: list[list[ChainSpec]],
+    beam: int,
+) -> SuperArvModel:
+    vocabulary = corpus.vocabulary
+    maps = _maps(corpus, tags, {MAPS[m] for f in specs for spec in f for m in spec.columns[:, 0]})
+    category = maps[MAPS.index("p"), : len(tags)]
+    lexicon, tag_ids = build_lexicon(corpus.tokens, tag_ids, category, vocabulary.words)
+    text = TaggedText.of(corpus.tokens, tag_ids, order)
+    of_tag = Factor(specs[0], maps, text, predicts_word=False)
+    of_word = Factor(specs[1], maps, text, predicts_word=True)
+    del text
+    names = list(map(describe, tags))
+
+    def current() -> SuperArvModel:
+        factors = of_tag.chains(), of_word.chains()
+        return SuperArvModel(vocabulary, names, lexicon, maps, order, *factors, beam, _MIN_SHARE)
+
+    # Stochastic EM: dev has no tags, so each round draws them from the model so far.
+    batches = list(split_sentences(next(split_sentences(dev.tokens, _MAX_TUNING_TOKENS)), 1 << 14))
+    owner = np.arange(len(vocabulary)).repeat(np.diff(lexicon.first_entry))
+    entries = owner * len(tags) + lexicon.tag
+    for round_ in range(_TUNING_ROUNDS):
+        model = current()
+        drawn = thread_map(
+            lambda item: model.tag(item[1], np.random.default_rng([round_, item[0]])),
+            enumerate(batches),
+        )
+        held_out = TaggedText.of(np.concatenate(batches), np.concatenate(list(drawn)), order)
+        entry = np.searchsorted(entries, held_out.word.astype(np.int64) * len(tags) + held_out.tag)
+        jobs = [(of_tag, model.tag_probs[held_out.tag]), (of_word, lexicon.word_prob[entry])]
+        del model
+        list(thread_map(lambda job: job[0].tune(held_out, job[1]), jobs))
+    return current()
