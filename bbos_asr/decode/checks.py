@@ -52,6 +52,17 @@ def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
         _check_symbols(sample, terms[-1], is_old=len(terms) > len(rescorer.lms))
 
 
+def check_word_times(lattices: Lattices, weights: Weights) -> None:
+    """Determinisation moves frames away from their words, and only the acoustic model knows how."""
+    best = lattices.arcs[best_paths(lattices, weights.cost(lattices.arcs)).arcs]
+    timeless = (best.frames[best.word > 0] == 0).sum()
+    if best.frames.any() and timeless > 0.05 * (best.word > 0).sum():
+        log.warning(
+            "Many words here have no frames, so the CTM's times will be wrong. "
+            "Pass the lattices through lattice-align-words first."
+        )
+
+
 def _check_case(words: Sequence[str], vocabulary: Vocabulary, name: str) -> None:
     known = sum(word in vocabulary for word in words)
     for case, fold in _CASES.items():

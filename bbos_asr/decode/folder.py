@@ -57,7 +57,7 @@ def result_folder(path: StrPath, *, last: str = "hyp.txt") -> Iterator[Staging]:
     """Move the staged files into `path` if the block succeeds, `last` after the others.
 
     What an earlier run wrote there and this one did not is removed, so that no stale result looks
-    current. Kaldi's job archives are spared, as parallel jobs share a folder.
+    current.
     """
     folder = Path(path)
     if folder.exists() and not folder.is_dir():
@@ -70,8 +70,7 @@ def result_folder(path: StrPath, *, last: str = "hyp.txt") -> Iterator[Staging]:
         earlier = _recorded(folder) if staging.removes_stale else set()
         for name in [*({last} & staging.names.keys()), *(earlier - staging.names.keys())]:
             (folder / name).unlink(missing_ok=True)
-        own = [name for name in staging.names if not name.startswith("lat.") or name[-3:] != ".gz"]
-        staging.append(RECORD, json.dumps(own).encode())
+        staging.append(RECORD, json.dumps(list(staging.names)).encode())
         for name in sorted(staging.names, key=lambda name: name == last):
             (folder / name).parent.mkdir(exist_ok=True)
             (scratch / name).replace(folder / name)

@@ -9,7 +9,6 @@ import numpy as np
 from bbos_asr.decode.checks import check_fit
 from bbos_asr.decode.formats.k2 import from_tensors, to_tensors
 from bbos_asr.decode.k2_engine import import_k2
-from bbos_asr.decode.outputs import folded
 from bbos_asr.decode.rescorer import Notes, Rescorer
 from bbos_asr.decode.rescoring import log_notes
 from bbos_asr.decode.weights import Weights
@@ -50,7 +49,7 @@ def rescore_fsas(lattice: Any, rescorer: Rescorer, weights: Weights | float = 1.
     check_fit(lattices, rescorer, weights)
     lattices, notes = rescorer(lattices, weights)
     log_notes(notes)
-    lattices = folded(lattices, rescorer.columns, weights)
+    lattices = rescorer.folded(lattices, weights)
     rescored = to_tensors(lattices)
     result = k2.Fsa.from_dict(
         {n: as_tensor(rescored[n]) for n in ("arcs", "aux_labels", "lm_scores")}

@@ -70,8 +70,8 @@ def _decode(lattices: Lattices, cost: Floats, minimise_risk: bool) -> Iterator[l
         times = frames[2::2] / np.maximum(support[2::2, None], 1e-300)
         times = np.maximum.accumulate(times.ravel()).reshape(-1, 2)  # words do not overlap
         yield [
-            TimedWord(lattices.words[each], *span, min(confidence, 1.0))
-            for each, span, confidence in zip(
+            TimedWord(lattices.words[each], begin, end, min(confidence, 1.0))
+            for each, (begin, end), confidence in zip(
                 used[slots[2::2]].tolist(), times.tolist(), support[2::2].tolist(), strict=True
             )
         ]

@@ -44,7 +44,7 @@ def _search(
     owner, lengths, steps = [0][:0], [0][:0], [0][:0]
     for lattice in range(len(start)):
         visits = [(start[lattice], 0.0, -1, -1)]
-        queue = [(0.0, 0, 1, np.int64(EPSILON))]
+        queue = [(0.0, 0, 1, EPSILON)]
         bound = np.inf
         for found in range(n):
             if not queue:
@@ -134,7 +134,7 @@ def _offer(
 ) -> int:
     """Return a prefix's best next word, and queue the others."""
     first_arc, _, words, regret = graph
-    seen, best = [0][:0], np.int64(EPSILON)
+    seen, best = [0][:0], EPSILON
     for at in range(low, high):
         for arc in range(first_arc[visits[at][0]], first_arc[visits[at][0] + 1]):
             word = words[arc]

@@ -85,7 +85,7 @@ def _spread(
                 reached[place], costs[place] = following, cost
                 count += 1
         paid += graph[5][state]
-        state = np.int64(graph[4][state])
+        state = graph[4][state]
     return count
 
 
@@ -96,7 +96,7 @@ def _drop_dominated(graph: Graph, reached: Ints, costs: Floats, count: int) -> i
         state, paid = reached[upper], costs[upper]
         while graph[4][state] >= 0:
             paid += graph[5][state]
-            state = np.int64(graph[4][state])
+            state = graph[4][state]
             for lower in range(count):
                 if reached[lower] == state and paid <= costs[lower]:
                     costs[lower] = np.inf

@@ -15,15 +15,16 @@ from bbos_asr.decode.formats import k2
 from bbos_asr.decode.formats.kaldi import encode_archive
 from bbos_asr.decode.formats.lists import encode_table
 from bbos_asr.decode.formats.slf import SECONDS_A_FRAME
-from bbos_asr.decode.lattices import ACOUSTIC, LM, Lattices
+from bbos_asr.decode.lattices import ACOUSTIC, Lattices
 from bbos_asr.decode.mbr import ctm_lines, timed_words
 from bbos_asr.decode.nbest import nbest_paths
 from bbos_asr.decode.paths import best_paths, oracle_paths
 from bbos_asr.decode.reading import KALDI_JOB_NAME
 from bbos_asr.decode.rescorer import Notes, Rescorer
-from bbos_asr.decode.weights import OOV, Grid, Weights
+from bbos_asr.decode.weights import Grid, Weights
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
+from bbos_asr.kernel import Floats
 
 HYPOTHESES, TABLE, CTM = "hyp.txt", "nbest.tsv", "hyp.ctm"
 
@@ -72,7 +73,7 @@ class Job:
     def __call__(self, shard: tuple[Lattices, Mapping[str, Sequence[str]] | None]) -> Written:
         original, references = shard
         lattices, notes = self.rescorer(original, self.weights)
-        lattices = self.weights.attached_to(folded(lattices, self.rescorer.columns, self.weights))
+        lattices = self.rescorer.folded(lattices, self.weights)
         written = Written(len(lattices), notes, self._hypotheses(lattices))
         if references is not None:
             written.files["oracle.txt"] = kaldi_text(
@@ -114,20 +115,11 @@ class Job:
             written.headers[TABLE], written.files[TABLE] = encode_table(lattices)
 
 
-def folded(lattices: Lattices, columns: Sequence[str], weights: Weights) -> Lattices:
-    """The lattices with the models' weighted `columns`, and the OOV penalty, as one LM cost."""
-    if not columns:
-        return lattices
-    costs = dict(lattices.arcs.costs)
-    parts = [weights.columns.get(name, 0.0) * costs.pop(name) for name in (*columns, OOV)]
-    return lattices.with_costs(costs | {LM: sum(parts, costs.get(LM, 0.0))})  # type: ignore[arg-type]
-
-
 def kaldi_text(transcripts: Mapping[str, Sequence[str]]) -> bytes:
     return "".join(" ".join([name, *words]) + "\n" for name, words in transcripts.items()).encode()
 
 
-def timed_files(lattices: Lattices, nats: Any, outputs: Outputs) -> dict[str, bytes]:
+def timed_files(lattices: Lattices, nats: Floats, outputs: Outputs) -> dict[str, bytes]:
     """hyp.txt and, if it is asked for, hyp.ctm."""
     if outputs.ctm and not lattices.arcs.frames.any() and len(lattices.words) > 1:
         raise InputError(

@@ -143,7 +143,8 @@ def oracle_paths(lattices: Lattices, references: Mapping[str, Sequence[str]]) ->
         reference = np.array([index.get(word, 0) for word in references.get(name, ())], np.int64)
         check_alignment_size(lattices, i, len(reference) + 1)
         graph = lattices.first_arc, lattices.target, lattices.arcs.word
-        found.append(_closest_path(*lattices.first_node[i : i + 2], *graph, reference))
+        start, stop = lattices.first_node[i : i + 2]
+        found.append(_closest_path(start, stop, *graph, reference))
     first_step = offsets([len(path) for path in found])
     return Paths(lattices, np.arange(len(lattices)), first_step, np.concatenate(found))
 

@@ -115,7 +115,7 @@ def _read_folder(folder: Path, table: WordTable) -> Iterator[Lattices]:
         yield from _merged(read_slf(str(path), table) for path in chosen)
     else:
         for path in chosen:
-            yield from _read_file(path, *found, table)
+            yield from _read_file(path, min(found), table)
 
 
 def _check_jobs(folder: Path, archives: list[Path]) -> None:

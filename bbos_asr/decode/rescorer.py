@@ -6,16 +6,16 @@ import math
 import os
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bbos_asr.decode.expansion import Expansion, expand
+from bbos_asr.decode.k2_engine import K2Engine
 from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Arcs, Lattices
-from bbos_asr.decode.old_lm import EpsilonGrammar
+from bbos_asr.decode.models import Models, SentFile, for_sending, load_models, load_sent_models
 from bbos_asr.decode.paths import Paths, best_paths, list_entries
 from bbos_asr.decode.topology import END, sort_arcs
 from bbos_asr.decode.transitions import Term, Transitions
@@ -24,17 +24,14 @@ from bbos_asr.decode.words import WordsLike, WordTable
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
 from bbos_asr.kernel import Floats, Mask
-from bbos_asr.lm import load_grammar, load_model
 from bbos_asr.lm.grammar import Grammar
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.vocabulary import UNK
-from bbos_asr.parallel import thread_map
-
-if TYPE_CHECKING:
-    from bbos_asr.decode.k2_engine import K2Engine
 
 MAX_ARCS_EXACT, MAX_ARCS_INEXACT = 2_000_000, 200_000
 INEXACT_BEAM = 10.0
+
+_LOADING = threading.Lock()
 
 SentenceScorer = Callable[[list[list[str]]], Sequence[float]]
 """Gives each of many sentences a score, such as a natural log probability. Higher is better."""
@@ -58,13 +55,6 @@ class Notes:
         for name, value in vars(other).items():
             mine = getattr(self, name)
             setattr(self, name, mine | value if isinstance(value, dict | set) else mine + value)
-
-
-@dataclass(frozen=True)
-class Models:
-    new: list[LanguageModel]
-    old: EpsilonGrammar | None
-    k2: K2Engine | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,58 +98,63 @@ class Rescorer:
             raise InputError("the beam must be above 0.")
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker elsewhere gets paths that do not depend on its folder, and loads them itself."""
-
-        def anchored(value: Any) -> Any:
-            return _File.at(value) if isinstance(value, str | os.PathLike) else value
-
-        files = {"old_lm": anchored(self.old_lm), "words": anchored(self.words)}
-        state = vars(self) | files | {"lms": [anchored(each) for each in self.lms]}
-        return {name: value for name, value in state.items() if name not in ("_models", "table")}
-
-    @property
-    def columns(self) -> list[str]:
-        return [f"lm{k + 1}" for k in range(len(self.lms))]
-
-    def completed(self, weights: Weights, extra_columns: Collection[str] = ()) -> Weights:
-        """`weights` with equal shares for the models, where it has none."""
-        defaults = {name: 1 / len(self.lms) for name in self.columns} | {OOV: 0.0}
-        known = [*(defaults if self.lms else ()), *extra_columns]
-        if unknown := weights.columns.keys() - known:
-            raise InputError(
-                f"there is a weight for {min(unknown)}, but the columns are: "
-                f"{', '.join(known) or 'none'}. Give the models that the weights were made for."
-            )
-        return replace(weights, columns=defaults | dict(weights.columns)) if self.lms else weights
+        """A worker elsewhere gets the paths, and loads them itself."""
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        files = {name: for_sending(state[name]) for name in ("old_lm", "words")}
+        return state | files | {"lms": tuple(map(for_sending, self.lms))}
 
     @cached_property
     def table(self) -> WordTable:
         return WordTable(self.words)
 
-    @property
+    @cached_property
+    def k2(self) -> K2Engine | None:
+        return K2Engine(self.device) if self.engine == "k2" else None
+
+    @cached_property
     def models(self) -> Models:
-        with _LOADING:
-            if "_models" not in vars(self):
-                vars(self)["_models"] = self._load()
-        return vars(self)["_models"]
+        files: Any = self.lms, self.old_lm, self.words
+        if not self.lms:
+            return Models([], None)
+        if all(isinstance(each, SentFile | None) for each in (*self.lms, *files[1:])):
+            with _LOADING:
+                return load_sent_models(*files)
+        return load_models(self.lms, self.old_lm, self.table)
 
-    def _load(self) -> Models:
-        def k2_engine() -> K2Engine | None:
-            from bbos_asr.decode.k2_engine import K2Engine
+    @property
+    def lm_columns(self) -> list[str]:
+        return [f"lm{k + 1}" for k in range(len(self.lms))]
 
-            return K2Engine(self.device)
+    @cached_property
+    def oov_columns(self) -> list[str]:
+        """One count of unknown words, or one for each model if their vocabularies differ."""
+        if len(self.lms) > 1 and len({lm.vocabulary.signature for lm in self.models.new}) > 1:
+            return [f"{OOV}{k + 1}" for k in range(len(self.lms))]
+        return [OOV] if self.lms else []
 
-        jobs: list[Callable[[], Any]] = [
-            k2_engine if self.engine == "k2" else lambda: None,
-            lambda: _model(self.old_lm if self.lms else None, self.words, is_old=True),
-            *(lambda lm=lm: _model(lm, self.words, is_old=False) for lm in self.lms),  # type: ignore[misc]
-        ]
-        k2, old, *new = thread_map(lambda job: job(), jobs)
-        return Models(new, old, k2)
+    def completed(self, weights: Weights, extra_columns: Collection[str] = ()) -> Weights:
+        """`weights` with equal shares for the models, where it has none."""
+        defaults = {name: 1 / len(self.lms) for name in self.lm_columns}
+        defaults |= dict.fromkeys(self.oov_columns, 0.0)
+        known = [*defaults, *extra_columns]
+        if unknown := weights.columns.keys() - known:
+            raise InputError(
+                f"there is a weight for {min(unknown)}, but the columns are: "
+                f"{', '.join(known) or 'none'}. Give the models that the weights were made for."
+            )
+        return replace(weights, columns=defaults | dict(weights.columns))
+
+    def folded(self, lattices: Lattices, weights: Weights) -> Lattices:
+        """Rescored lattices with the models' weighted columns as one LM cost, ready to write."""
+        costs = dict(lattices.arcs.costs)
+        for name in (*self.lm_columns, *self.oov_columns):
+            costs[LM] = costs.get(LM, 0.0) + weights.columns.get(name, 0.0) * costs.pop(name)
+        return weights.attached_to(lattices.with_costs(costs))
 
     def best_paths(self, lattices: Lattices, weights: Weights) -> Paths:
-        engine = self.models.k2
-        return (engine.best_paths if engine else best_paths)(lattices, weights.cost(lattices.arcs))
+        return (self.k2.best_paths if self.k2 else best_paths)(
+            lattices, weights.cost(lattices.arcs)
+        )
 
     def removes_old_lm(self, lattices: Lattices) -> bool:
         """Whether `old_lm` applies to these lattices. Refuses to count two models."""
@@ -181,7 +176,7 @@ class Rescorer:
             Term(
                 lm, weights.columns.get(name, 0.0), lm.vocabulary.ids(lattices.words), unknown_cost
             )
-            for name, lm in zip(self.columns, self.models.new, strict=True)
+            for name, lm in zip(self.lm_columns, self.models.new, strict=True)
         ]
         if self.removes_old_lm(lattices) and (old := self.models.old):
             terms.append(Term(old, -1.0, old.vocabulary.ids(lattices.words, missing=-1)))
@@ -194,20 +189,19 @@ class Rescorer:
             return lattices, Notes(len(lattices.arcs), len(lattices.arcs))
         terms = self.terms(lattices, weights)
         new, old = terms[: len(self.lms)], terms[len(self.lms) :]
-        unknown = np.any([term.word_ids == UNK for term in new], axis=0)
-        unknown[0] = False
-        kept = lattices.with_costs(self._kept_costs(lattices, bool(old), unknown))
+        unknown_to = np.array([term.word_ids == UNK for term in new]) & (lattices.labels > 0)
+        kept = lattices.with_costs(self._kept_costs(lattices, bool(old), unknown_to))
         transitions = Transitions(terms)
         expansion = self._expand(kept, transitions, weights)
 
         layout = sort_arcs(expansion.start, expansion.source, expansion.target)
         arcs = kept.arcs[expansion.arc]
         added = [cost.values[expansion.transition] for cost in transitions.costs]
-        arcs.costs.update(zip(self.columns, added, strict=False))
+        arcs.costs.update(zip(self.lm_columns, added, strict=False))
         if old:
             arcs.costs[GRAPH] -= added[-1]
 
-        words = np.array(lattices.words, object)
+        words, unknown = np.array(lattices.words, object), unknown_to.any(axis=0)
         refused = (old[0].word_ids < 0) & (lattices.labels > 0) if old else unknown & False
         notes = Notes(len(lattices.arcs), len(layout.order), expansion.beamed_arcs)
         notes.capped = [lattices.ids[i] for i in np.flatnonzero(expansion.capped)]
@@ -220,11 +214,11 @@ class Rescorer:
         return _with_first_pass(lattices, expansion, arcs, layout.pathless), notes
 
     def _with_sentence_scores(self, lists: Lattices) -> Lattices:
-        if taken := lists.arcs.costs.keys() & {
-            *self.columns,
-            *self.scores,
-            *[OOV][: len(self.lms)],
-        }:
+        own = [*self.lm_columns, *self.oov_columns]
+        if taken := lists.arcs.costs.keys() & [*own, *self.scores] | self.scores.keys() & [
+            *own,
+            LM,
+        ]:
             raise InputError(f"rename the column {min(taken)}: it is taken.", lists.origin.path)
         if not self.scores:
             return lists
@@ -239,14 +233,18 @@ class Rescorer:
             costs[name][entries.arcs[entries.first_step[1:] - 1]] = -values
         return lists.with_costs(costs)
 
-    def _kept_costs(self, lattices: Lattices, subtracts: bool, unknown: Mask) -> dict[str, Floats]:
+    def _kept_costs(
+        self, lattices: Lattices, subtracts: bool, unknown_to: Mask
+    ) -> dict[str, Floats]:
         arcs = lattices.arcs
         costs = {name: cost for name, cost in arcs.costs.items() if name != LM}
         if subtracts or self.graph_costs == "keep":
             costs[GRAPH] = arcs.graph_cost
         elif self.graph_costs == "drop":
             costs[GRAPH] = np.zeros(len(arcs))
-        return costs | {OOV: unknown[np.maximum(arcs.word, 0)].astype(np.float64)}
+        for name, unknown in zip(self.oov_columns, unknown_to, strict=False):
+            costs[name] = unknown[np.maximum(arcs.word, 0)].astype(np.float64)
+        return costs
 
     def _expand(self, lattices: Lattices, transitions: Transitions, weights: Weights) -> Expansion:
         # The sweep adds the models' costs unscaled, so the rest is divided by the LM weight.
@@ -258,8 +256,7 @@ class Rescorer:
             max_arcs = self.max_arcs or (MAX_ARCS_EXACT if exact else MAX_ARCS_INEXACT)
             beam = (self.beam or (math.inf if exact else INEXACT_BEAM)) * weights.nat / scale
         expansion = expand(lattices, transitions, cost, max_arcs, beam)
-        engine = self.models.k2
-        return engine.intersect(lattices, transitions, cost, expansion) if engine else expansion
+        return self.k2.intersect(lattices, transitions, cost, expansion) if self.k2 else expansion
 
 
 def _with_first_pass(
@@ -283,37 +280,3 @@ def _with_first_pass(
         np.append(expansion.target, np.where(target == END, END, target + shift)),
     )
     return lattices.with_layout(layout, Arcs.concatenate([arcs, replace(old, costs=costs)[kept]]))
-
-
-_LOADING = threading.Lock()
-
-
-@dataclass(frozen=True)
-class _File:
-    """A file as it was when a job was sent, which a worker may cache."""
-
-    path: Path
-    modified_ns: int
-
-    @staticmethod
-    def at(path: StrPath) -> _File:
-        return _File(Path(path).absolute(), Path(path).stat().st_mtime_ns)
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-
-def _model(source: Any, words: Any, is_old: bool) -> Any:
-    if isinstance(source, _File) and not isinstance(words, Mapping):
-        return _cached_model(source, words, is_old)
-    return _loaded(source, words, is_old)
-
-
-def _loaded(source: Any, words: Any, is_old: bool) -> Any:
-    if isinstance(source, str | os.PathLike):
-        symbols = None if words is None else WordTable(words).symbols
-        source = (load_grammar if is_old else load_model)(os.fspath(source), symbols)
-    return EpsilonGrammar(source) if is_old and source is not None else source
-
-
-_cached_model = lru_cache(maxsize=8)(_loaded)

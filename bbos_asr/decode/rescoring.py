@@ -12,14 +12,13 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bbos_asr.decode.checks import check_fit
+from bbos_asr.decode.checks import check_fit, check_word_times
 from bbos_asr.decode.folder import Staging, result_folder
 from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Lattices
 from bbos_asr.decode.outputs import HYPOTHESES, Job, Outputs
 from bbos_asr.decode.reading import read_lattices
 from bbos_asr.decode.rescorer import Notes, Rescorer
 from bbos_asr.decode.weights import Grid, Weights, default_weights, read_weights, write_weights
-from bbos_asr.decode.words import WordTable
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
 from bbos_asr.lm.k2_files import write_tensors
@@ -73,13 +72,17 @@ def rescore(
     `column_weights` override it, and `tune` leaves those as they are given.
     """
     rescorer, outputs, workers = rescorer or Rescorer(), outputs or Outputs(), workers or Workers()
-    table = WordTable(rescorer.words)
+    table = rescorer.table.copy()
     batches = read_lattices(source, table)
     first = next(batches)
     given = dict(column_weights or {})
     chosen = _starting_weights(first, rescorer, weights, lm_weight, word_penalty, given)
     references = None if outputs.oracle is None else read_transcripts(outputs.oracle)
     check_fit(first, rescorer, chosen)
+    if rescorer.k2 is not None:  # which fails here, and not midway, if k2 cannot be used
+        log.info("Rescoring with k2 on %s.", rescorer.device)
+    if outputs.ctm:
+        check_word_times(first, chosen)
     with result_folder(output, last=HYPOTHESES) as folder:
         result = Result(Path(output) / HYPOTHESES, chosen)
         if tune is not None:
@@ -150,12 +153,12 @@ def _tuned(
     from bbos_asr.decode.tuning import tune
 
     references = dict(read_transcripts(development.references))
-    batches = list(read_lattices(development.source, rescorer.words))
+    batches = list(read_lattices(development.source, rescorer.table.copy()))
     check_fit(batches[0], rescorer, weights)
     for _ in range(2):
         done = workers.map(partial(rescorer, weights=weights), batches, threads=True)
         rescored, notes = zip(*track(done, "Development batches", len(batches)), strict=True)
-        grid, mixed = development.grid, rescorer.columns
+        grid, mixed = development.grid, rescorer.lm_columns
         tuned = tune(rescored, references, weights, fixed=fixed, grid=grid, mixed=mixed)
         # Pruning followed the weights that it was given, so far-off ones call for a second go.
         moved = not weights.lm_weight / 2 <= tuned.weights.lm_weight <= weights.lm_weight * 2

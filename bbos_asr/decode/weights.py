@@ -21,7 +21,8 @@ OOV = "oov"
 class Weights:
     """A path costs acoustic + `lm_weight` × (graph + Σ weight × column + `word_penalty` × words).
 
-    `columns` weights the models `lm1`, `lm2`, ..., the count `oov`, and any extra scores.
+    `columns` weights the models `lm1`, `lm2`, ..., their counts of unknown words, and any extra
+    scores.
     """
 
     lm_weight: float
@@ -69,6 +70,10 @@ class Grid:
 
     lm_weights: Sequence[float] = tuple(range(7, 18))
     penalties: Sequence[float] = (0.0, 0.5, 1.0)
+
+    def __post_init__(self) -> None:
+        if not self.around(Weights(1.0)):  # which checks each point
+            raise InputError("a grid needs at least one LM weight and one penalty.")
 
     def around(self, weights: Weights) -> list[Weights]:
         """Each point, with the column weights of `weights`."""

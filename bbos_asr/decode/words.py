@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -45,6 +46,12 @@ class WordTable:
         self.name = "the symbol table" if given else str(words)
         self._spelling = {label: word for word, label in self.symbols.items()}
         self._next_label = max(self._spelling, default=0) + 1
+
+    def copy(self) -> WordTable:
+        """A table for another input, to which that input's words may be added."""
+        table = copy.copy(self)
+        table.symbols, table.added = dict(self.symbols), []
+        return table
 
     def from_labels(self, label: Ints, path: StrPath | None) -> tuple[Ints, list[str], Ints]:
         """`Arcs.word`, `Lattices.words` and `Lattices.labels` for arcs with these labels."""

@@ -70,7 +70,7 @@ def test_pruning_keeps_every_path_within_the_beam(scratch, graphs, beam):
 def test_exact_models_rescore_every_path(scratch, engine, graphs):
     models = [ToyModel(2), ToyModel(1, words=["A", "C"], seed=1)]
     rescorer = Rescorer(models, engine=engine, graph_costs="keep")
-    weights = Weights(2.5, 0.25, {"lm1": 0.7, "lm2": 0.2, "oov": 3.0})
+    weights = Weights(2.5, 0.25, {"lm1": 0.7, "lm2": 0.2, "oov2": 3.0})
     rescored, notes = rescorer(load(graphs, scratch), weights)
     assert not notes.capped and not notes.arcs_outside_beam
     assert len(set(models[0].queries)) == len(models[0].queries)

@@ -97,7 +97,7 @@ def _loose(tensors: Mapping[str, Any], ids: Sequence[str] | None, name: str) -> 
     word[first[1:][label == FINAL] - 1] = FINAL
 
     def on_first_piece(values: Any, dtype: type) -> Any:
-        spread = np.zeros(first[-1], dtype)
+        spread: np.ndarray = np.zeros(first[-1], dtype)
         spread[first[:-1]] = values
         return spread
 

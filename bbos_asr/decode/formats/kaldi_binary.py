@@ -74,20 +74,20 @@ def _walk(cells: Ints, num_states: int, width: int, compact: bool, table: Ints) 
             at = weight_at + weight_cells
             if at > len(cells):
                 return CUT, 0
-            frames, first_frame = np.int64(cells[at - 1]) if compact else 0, at
+            frames, first_frame = cells[at - 1] * compact, at
             at += frames + (2 if arc < 0 else 1)
             if frames < 0 or at > len(cells):
                 return DAMAGED if frames < 0 else CUT, 0
             if arc < 0:
-                label, target, arcs = FINAL, 0, np.int64(cells[at - 2])
+                label, target, arcs = FINAL, 0, cells[at - 2]
                 if arcs < 0 or cells[at - 1] != 0:
                     return DAMAGED, 0
             else:
-                label, target = np.int64(cells[weight_at - 1]), np.int64(cells[at - 1])
+                label, target = cells[weight_at - 1], cells[at - 1]
                 if label < 0 or not 0 <= target < num_states:
                     return DAMAGED, 0
                 if not compact:
-                    frames, first_frame = np.int64(cells[weight_at - 2] != 0), weight_at - 2
+                    frames, first_frame = int(cells[weight_at - 2] != 0), weight_at - 2
             if count < table.shape[1]:
                 table[_SOURCE, count], table[_TARGET, count] = state, target
                 table[_LABEL, count], table[_WEIGHT_AT, count] = label, weight_at

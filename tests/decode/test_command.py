@@ -1,0 +1,295 @@
+"""`rescore` and `combine` as a user calls them, with good input and with bad."""
+
+import gzip
+import json
+import math
+from itertools import pairwise
+
+import pytest
+
+from bbos_asr.decode import Development, Rescorer, rescore
+from bbos_asr.parallel import Workers
+from tests.decode.toys import all_paths, count_errors, read_all, read_hypotheses
+
+LN10 = math.log(10)
+WORDS = "<eps> 0\nA 1\nB 2\nX 3\n#0 4\n"
+LATTICE = "u1\n0 1 1 1,5,1_1\n0 1 2 1,4,2_2\n1 0,0,\n\n"
+SLF = "N=2 L=2\nI=0\nI=1\nJ=0 S=0 E=1 W=A a=-5 l=-9 r=-1\nJ=1 S=0 E=1 W=B a=-4 l=-1\n"
+TABLE = "utterance score text\nu1 -4 B\nu1 -5 A\n"
+
+
+def unigram(**log10_probs):
+    entries = {"<s>": -99, "</s>": -1} | {
+        w.replace("unk", "<unk>"): p for w, p in log10_probs.items()
+    }
+    lines = "".join(f"{prob}\t{word}\n" for word, prob in entries.items())
+    return f"\\data\\\nngram 1={len(entries)}\n\n\\1-grams:\n{lines}\n\\end\\\n"
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Work in a folder of small inputs. `here(name=content)` adds more."""
+
+    def write(files):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path
+
+    monkeypatch.chdir(tmp_path)
+    write({"words.txt": WORDS, "ark": LATTICE, "u1.slf": SLF, "table": TABLE, "ref": "u1 A\n"})
+    write({"new": unigram(A=-0.5, B=-2, unk=-3), "closed": unigram(A=-0.5, B=-2)})
+    write({"old": unigram(A=-1, B=-1, X=-1), "lower": unigram(a=-1, b=-1)})
+    return write
+
+
+def graph_costs(folder):
+    lattices = read_all(folder, None)
+    return {" ".join(path[0]): path[1] for path in all_paths(lattices, 0)}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "a", "b"),
+    [
+        ("ark --old-lm old", 1 - 2 * LN10, 1 - 2 * LN10),
+        ("ark --graph-costs keep", 1, 1),
+        ("ark --graph-costs drop", 0, 0),
+        ("u1.slf", 1, 0),  # l is the LM's own score, and r stays
+        ("u1.slf --old-lm old", 10 - 2 * LN10, 1 - 2 * LN10),
+        ("table", 0, 0),
+        ("table --old-lm old", 0, 0),  # there is none to take out
+    ],
+)
+def test_two_models_are_never_counted(bbos, here, engine, arguments, a, b):
+    bbos(
+        "rescore",
+        *arguments.split(),
+        "--words",
+        "words.txt",
+        "--lm",
+        "new",
+        "--engine",
+        engine,
+        "-o",
+        "out",
+    )
+    expected = {"A": a + 1.5 * LN10, "B": b + 3 * LN10}
+    assert graph_costs("out") == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_unknown_word_pays_for_being_unknown(bbos, here):
+    folder = here({"table": "utterance score text\nu1 -4 X\nu1 -5 B\n"})
+    for options, cost in [
+        ("new", 4 * LN10),
+        ("new --weight oov=2", 4 * LN10 + 2),
+        ("closed --unk-cost 9", LN10 + 9),
+    ]:
+        result = bbos("rescore", "table", "--lm", *options.split(), "--lm-weight", 1, "-o", "out")
+        assert graph_costs("out")["X"] == pytest.approx(cost, abs=1e-4)
+        assert read_hypotheses(folder / "out/hyp.txt") == {"u1": ["B"]}
+        assert "outside the LM's vocabulary: X" in result.stderr
+
+
+@pytest.mark.parametrize("models", ["--lm closed --old-lm old", "--lm old --old-lm closed"])
+def test_an_emptied_lattice_keeps_its_first_pass_and_is_named(bbos, here, engine, models):
+    folder = here({"ark": LATTICE + "u2\n0 1 3 7,1,1\n1 2 1 1,2,1\n1 2 2 1,1,1\n2\n\nu3\n\n"})
+    arguments = "ark", "--words", "words.txt", *models.split(), "--engine", engine
+    result = bbos("rescore", *arguments, "-o", "out")
+    assert (folder / "out/hyp.txt").read_text().endswith("\nu2 X B\nu3\n")
+    assert (
+        "1 utterances keep their first-pass result" in result.stderr and "u2 (X)" in result.stderr
+    )
+    assert "u3 has no complete path" in result.stderr
+    assert json.loads((folder / "out/report.json").read_text())["kept_first_pass"] == {"u2": ["X"]}
+    assert all_paths(read_all("out", None), 1) == all_paths(read_all("ark", "words.txt"), 1)
+
+
+BAD = [
+    ("ark", {}, "--words words.txt"),
+    ("ark --words words.txt --lm new", {}, "--old-lm"),
+    ("ark --words short", {"short": "<eps> 0\nA 1\n"}, "word id 2 is not in short"),
+    ("ark --words ref", {}, "ref:1: expected a word and its id"),
+    ("table --lm lower", {}, "lower case (b)"),
+    ("table --lm ark", {}, "ark"),
+    ("absent", {}, "absent: No such file"),
+    ("ref", {}, "holds no lattices"),
+    ("new", {}, "holds no lattices"),
+    ("x", {"x": ""}, "holds no lattices"),
+    ("x", {"x/log": "done\n"}, "no lattices here"),
+    ("x", {"x": TABLE.encode("utf-16")}, "not UTF-8"),
+    ("x", {"x": b"u1\n0 1 caf\xe9 1,1,\n1\n\n"}, "not UTF-8"),
+    ("x --words words.txt", {"x": LATTICE * 2}, "duplicate utterance id u1"),
+    ("x", {"x": TABLE + "u2 -1 A\nu1 -9 B\n"}, "duplicate utterance id u1"),
+    ("x", {"x": "u1\n0 1 A 1,1,\n1 0 B 1,1,\n1\n\n"}, "u1 has a cycle"),
+    ("x", {"x": SLF.replace("J=1 S=0 E=1", "J=1 S=1 E=0")}, "has a cycle"),
+    ("x", {"x": "u1\n0 1 A 1,1,\n1 2 B 1,"}, "x:3: in lattice u1"),
+    ("x", {"x": "u1\n0 1 A 1,1,\n1 2 B 1,1,\n"}, "cut short in u1"),
+    ("x", {"x": "u1\n0 1 A 1,1,\n1 2 B 1,1,3_x\n2\n\n"}, "x:3: in lattice u1"),
+    ("x", {"x": "u1\n0 1 A 1,1,\n1\nx 2 B 1,1,\n2\n\n"}, "x:4: expected an utterance id"),
+    ("x", {"x": "u1\n0 1 A 1,-inf,\n1\n\n"}, "u1 has -inf among its acoustic costs"),
+    ("x.gz", {"x.gz": gzip.compress(LATTICE.encode())[:-9]}, "cut short"),
+    ("x", {"x": SLF[: SLF.index("J=1")]}, "cut short"),
+    ("x", {"x": SLF.replace("E=1 W=B", "E=5 W=B")}, "x:5: `S=` and `E=` must name nodes"),
+    ("x", {"x": SLF.replace("a=-4", "a=four")}, "x:5: `a=` needs a number"),
+    ("x", {"x": SLF.replace("I=1", "I=1 t=1e12")}, "a day at most"),
+    ("x", {"x": "SUBLAT=s\n" + SLF}, "sub-lattices"),
+    ("x", {"x/a.slf": SLF, "x/b.slf": "junk\n"}, "b.slf"),
+    ("x", {"x/a.slf": SLF, "x/b.ark": LATTICE}, "mixes kaldi and slf"),
+    (
+        "x",
+        {"x/lat.1.gz": gzip.compress(LATTICE.encode()), "x/num_jobs": "2\n"},
+        "lat.2.gz is missing",
+    ),
+    ("x", {"x": TABLE.replace("-4", "nan")}, "x:2: expected a finite number"),
+    ("x", {"x": "utterance\tscore\tgpt\ttext\nu1\t1\t1\tA\n"}, "NAME_score if higher is better"),
+    ("x", {"x": "utterance\tscore\ttext\nu1\t1\tA\tB\n"}, "x:2: expected 3 cells"),
+    (
+        "x",
+        {"x/1best_recog/text": "u1 A\nu2 B\n", "x/1best_recog/score": "u1 tensor(-1)\n"},
+        "u2 is in only one",
+    ),
+    ("x", {"x/1best_recog/text": "u1 A\n"}, "score: No such file"),
+    ("scp:x", {"x": "u1 cat ark |\n"}, "Commands in a list are not run"),
+    ("scp:x", {"x": "u1 absent:3\n"}, "x:1: there is no file absent"),
+    ("ark:x", {"x": b"u1 \0BFM \4\1\0\0\0"}, "u1 is no lattice"),
+    ("ark:false|", {}, "failed with status 1"),
+    ("table --ctm", {}, "no times"),
+    ("table --tune table", {}, "go together"),
+    ("table --tune table --tune-ref x", {"x": "u9 A\n"}, "none of the development set's ids"),
+    ("table --tune table --tune-ref x", {"x": "u1 a b\n"}, "letter case"),
+    ("table --oracle x", {"x": "u9 A\n"}, "lack u1"),
+    ("table --weights ref", {}, "these are not weights"),
+    ("table --lm new --weight lm2=1", {}, "weight for lm2"),
+    ("table --weight oov", {}, "NAME=NUMBER"),
+    ("table --lm-weight nan", {}, "must be finite"),
+    ("table --grid --grid-weights -1", {}, "must not be negative"),
+    ("table -n 999999999", {}, "100,000"),
+    ("table --device cuda", {}, "--engine k2"),
+    ("ark --lm new --old-lm old --graph-costs keep", {}, "Give one"),
+]
+
+
+@pytest.mark.parametrize(("arguments", "files", "message"), BAD, ids=[case[2] for case in BAD])
+def test_bad_input_is_named_and_earlier_results_stay(bbos, here, arguments, files, message):
+    folder = here(files | {"out/hyp.txt": "earlier\n"})
+    assert message in bbos("rescore", *arguments.split(), "-o", "out", fails=True).stderr
+    assert [path.read_text() for path in (folder / "out").iterdir()] == ["earlier\n"]
+
+
+def test_a_binary_archive_cut_anywhere_is_refused(bbos, here):
+    bbos("convert", "ark", "--to", "kaldi", "-o", "whole")
+    whole = (here({}) / "whole").read_bytes()
+    for size in range(1, len(whole)):
+        here({"cut": whole + whole.replace(b"u1", b"u2")[:size]})
+        result = bbos("rescore", "cut", "--words", "words.txt", "-o", "out", fails=True)
+        assert "cut short" in result.stderr or "damaged" in result.stderr
+
+
+def test_another_graphs_words_are_noticed(bbos, speech, trigram, tmp_path):
+    rows = [line.split() for line in (speech / "words.txt").read_text().splitlines()]
+    words = [row[0] for row in rows]
+    words[2:-3] = words[3:-3] + words[2:3]  # as if one word had left the lexicon
+    (tmp_path / "words.txt").write_text("".join(f"{word} {i}\n" for i, word in enumerate(words)))
+    models = "--old-lm", speech / "first-pass.arpa.gz", "--lm", trigram
+    arguments = speech / "dev", "--words", tmp_path / "words.txt", *models, "-o", tmp_path / "out"
+    assert "words.txt is not theirs" in bbos("rescore", *arguments, fails=True).stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_results_replace_earlier_ones_but_never_the_input(bbos, here):
+    folder = here({"out/notes": "mine"})
+    bbos("rescore", "ark", "--words", "words.txt", "--ctm", "-o", "out")
+    assert (folder / "out/hyp.ctm").read_text() == "u1 1 0.00 0.02 B 0.525\n"
+    for source in ("out", "ark:gunzip -c out/lat.1.gz|"):
+        result = bbos("rescore", source, "--words", "words.txt", "-o", "out", fails=True)
+        assert "would be overwritten" in result.stderr
+    bbos("rescore", "table", "-o", "out")
+    names = {path.name for path in (folder / "out").glob("[!.]*")}
+    assert names == {"notes", "hyp.txt", "nbest.tsv", "weights.json", "report.json"}
+
+
+def test_systems_outvote_each_others_errors(bbos, here):
+    folder = here({"a": "u1 A B X\nu2 A\n", "b": "u2 A\nu1 A X C\n", "c": "u1 X B C\nu2 B\nu3 B\n"})
+    assert "u3" in bbos("combine", "a", "b", "c", "-o", "out").stderr
+    assert (folder / "out/hyp.txt").read_text() == "u1 A B C\nu2 A\nu3 B\n"
+    bbos("combine", "a", "b", "c", "--weights", "1,1,3", "-o", "out")
+    assert (folder / "out/hyp.txt").read_text() == "u1 X B C\nu2 B\nu3 B\n"
+    bbos("combine", "a", "b", "--weights", "1", "-o", "out", fails=True)
+    bbos("combine", "a", "out/hyp.txt", "-o", "out", fails=True)
+
+
+def test_combination_averages_posteriors(bbos, here):
+    folder = here({})
+    for name, weight in (("x", 1), ("y", 2)):  # B leads by 1 nat and by half a nat
+        bbos("rescore", "ark", "--words", "words.txt", "--lm-weight", weight, "-o", name)
+    bbos("combine", "x", "y", "--ctm", "-o", "out")
+    expected = (1 / (1 + math.exp(-1)) + 1 / (1 + math.exp(-0.5))) / 2
+    assert (folder / "out/hyp.ctm").read_text() == f"u1 1 0.00 0.02 B {expected:.3f}\n"
+
+
+@pytest.mark.parametrize("scale", [0.01, 1, 300])
+def test_tuning_finds_a_narrow_optimum_at_any_scale(bbos, here, scale):
+    """A beats B by 1.5 × ln 10 in the LM, so only weights from 1.0 to 1.2 × `scale` are right."""
+    gap = 1.5 * LN10 * scale
+    rows = f"u1 0 B\nu1 {-gap} A\nu2 0 B\nu2 {-1.2 * gap} A\n"
+    folder = here({"table": f"utterance score text\n{rows}", "ref": "u1 A\nu2 B\n"})
+    bbos("rescore", "table", "--lm", "new", "--tune", "table", "--tune-ref", "ref", "-o", "out")
+    assert count_errors(folder / "out/hyp.txt", folder / "ref") == 0
+    assert scale < json.loads((folder / "out/weights.json").read_text())["lm_weight"] < 1.2 * scale
+
+
+def test_tuning_on_lattices_beats_the_grid_and_its_weights_are_reused(
+    bbos, speech, trigram, tmp_path
+):
+    dev, old = speech / "dev", speech / "first-pass.arpa.gz"
+    common = dev, "--words", speech / "words.txt", "--old-lm", old, "--lm", trigram, "--no-lattices"
+    tuning, errors = ("--tune", dev, "--tune-ref", dev / "ref.txt"), {}
+    for name, options in {
+        "grid": [*tuning, "--tune-by", "grid", "--grid"],
+        "search": tuning,
+        "reused": ["--weights", tmp_path / "search/weights.json", "--nj", 1],
+    }.items():
+        bbos("rescore", *common, *options, "-o", tmp_path / name)
+        errors[name] = count_errors(tmp_path / name / "hyp.txt", dev / "ref.txt")
+    points = [count_errors(path, dev / "ref.txt") for path in tmp_path.glob("grid/penalty_*/*")]
+    assert errors["reused"] == errors["search"] <= errors["grid"] == min(points)
+    words = sum(map(len, read_hypotheses(dev / "ref.txt").values()))
+    for name in ("grid", "search"):
+        curve = json.loads((tmp_path / name / "tuning.json").read_text())["curve"]
+        assert min(point["wer"] for point in curve) == pytest.approx(100 * errors[name] / words)
+
+
+def test_extra_scores_and_several_models_join_in(shared, trigram, tmp_path):
+    dev = shared / "nbest/dev_other"
+    job, said = dev / "logdir/output.1", read_hypotheses(dev / "ref.txt")
+    heard = read_hypotheses(job / "1best_recog/text")
+    (tmp_path / "ref").write_text("".join(f"{name} {' '.join(said[name])}\n" for name in heard))
+    (tmp_path / "flat").write_text(unigram(THE=-1, A=-1, unk=-1))
+    true_pairs = {pair for name in heard for pair in pairwise(said[name])}
+
+    def knowing(sentences):  # on a scale of its own
+        return [-1e3 * len(set(pairwise(s)) - true_pairs) for s in sentences]
+
+    def tuned(*lms, **scores):
+        development = Development(job, tmp_path / "ref")
+        return rescore(job, tmp_path / "out", Rescorer(lms, scores=scores), tune=development)
+
+    first_pass, alone, mixed = tuned(), tuned(trigram), tuned(tmp_path / "flat", trigram)
+    assert first_pass.dev_wer - 0.3 > max(alone.dev_wer, mixed.dev_wer)
+    assert mixed.weights.columns["lm1"] + mixed.weights.columns["lm2"] == pytest.approx(1, abs=0.01)
+    helped = tuned(trigram, extra=knowing)
+    assert helped.dev_wer < alone.dev_wer - 1.5
+    words = sum(len(said[name]) for name in heard)
+    assert count_errors(helped.hypotheses, tmp_path / "ref") == round(helped.dev_wer * words / 100)
+
+
+def test_dask_workers_give_the_same_files(library, speech, trigram, tmp_path):
+    distributed = library("distributed")
+    rescorer = Rescorer([trigram], speech / "first-pass.arpa.gz", speech / "words.txt")
+    rescore(speech / "dev", tmp_path / "here", rescorer, workers=Workers(1))
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        workers = Workers(2, cluster.scheduler_address)
+        rescore(speech / "dev", tmp_path / "there", rescorer, workers=workers)
+    for name in ("hyp.txt", "lat.1.gz", "report.json"):
+        assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
