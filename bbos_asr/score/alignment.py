@@ -158,16 +158,19 @@ def _move_codes(aligner: Aligner) -> dict[int, int]:
 
 
 def _fill_table(said: Integers, heard: Integers, aligner: Aligner) -> Integers:
-    """The best last move after `i` reference and `j` hypothesis words, at `[i + j, i, pair]`."""
+    """The best last move after `i` reference and `j` hypothesis words, at `[i + j, i, pair]`.
+
+    The first index wraps around, which fills the corners that the skew would leave empty.
+    """
     (rows, width), columns = said.shape, len(heard)
     codes = _move_codes(aligner)
     total = np.int16 if aligner.match_gain * (rows + 1) << _MOVE_BITS < 1 << 15 else np.int32
     sub_gain = total((1 << _MOVE_BITS) + codes[SUB])
     match_bonus = np.uint8(((aligner.match_gain - 1) << _MOVE_BITS) + 1)
 
-    moves = np.empty((rows + columns + 1, rows + 1, width), np.uint8)
-    moves[: columns + 1, 0] = codes[INS]
-    moves[np.arange(rows + 1), np.arange(rows + 1)] = codes[DEL]
+    moves = np.empty((columns + 1, rows + 1, width), np.uint8)
+    moves[:, 0] = codes[INS]
+    moves[np.arange(rows + 1) % len(moves), np.arange(rows + 1)] = codes[DEL]
     moves[0, 0] = codes[_DONE]
     older, old, new = np.zeros((3, rows + 1, width), total)
     backwards = heard[::-1].copy()
@@ -179,7 +182,7 @@ def _fill_table(said: Integers, heard: Integers, aligner: Aligner) -> Integers:
         best += matches.view(np.uint8) * match_bonus
         np.maximum(best, old[above] + total(codes[DEL]), out=best)
         np.maximum(best, old[here] + total(codes[INS]), out=best)
-        moves[diagonal, here] = best  # the low byte is enough
+        moves[diagonal % len(moves), here] = best  # the low byte is enough
         best &= total(~_MOVE_MASK)
         older, old, new = old, new, older
     return moves
@@ -197,6 +200,6 @@ def _trace_back(moves: Integers, rows: Integers, columns: Integers, aligner: Ali
     places = ((rows.astype(np.int64) + columns) * height + rows) * width + np.arange(width)
     trace: list[Integers] = []
     while not trace or places.max() >= width:
-        trace.append(moves.take(places))
+        trace.append(moves.take(places % moves.size))
         places -= step_of.take(trace[-1])
     return operation_of.take(np.array(trace))

@@ -42,7 +42,7 @@ class Comparison:
         columns += [Column(key.upper(), f"{{{key}_percent:.2f}}") for key in ("sub", "del", "ins")]
         columns += [
             Column(metric, f"{{{rate}:.2f}}"),
-            Column("95% CI", f"[{{{rate}_low:.2f}}, {{{rate}_high:.2f}}]"),
+            Column("95% CI", f"{{{rate}_low:.2f}}-{{{rate}_high:.2f}}"),
             Column("SER", "{ser:.2f}"),
         ]
         legend = [

@@ -117,7 +117,7 @@ function drawUtterances(limit = PAGE) {
 
 for (const select of document.querySelectorAll(".system")) {
   systems.forEach((system, index) => select.add(new Option(system.name, index)));
-  select.value = Math.min(baseline + 1, systems.length - 1) == baseline ? 0 : baseline + 1;
+  select.value = (baseline + 1) % systems.length;
 }
 for (const name of Object.keys(RANKS).slice(systems.length > 1 ? 0 : 2)) byId("show").add(new Option(name));
 for (const id of ["system", "show", "search"]) byId(id).oninput = () => drawUtterances();
