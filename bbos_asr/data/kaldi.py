@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -76,16 +77,15 @@ def _recording(name: str, entry: _Entry, scp: Path) -> Any:
             recording = _stored_recording(name, entry.value, bases)
         if recording.num_samples == 0:
             raise InputError(f"the audio of {name} is empty. Remove the recording.")
-    except (InputError, OSError) as error:
+    except (ValueError, OSError) as error:  # shlex refuses an unclosed quote
         raise InputError(str(error), scp, entry.line) from error
     return recording
 
 
 def _anchored(command: str, bases: list[Path]) -> str:
     """Make a command that names files by relative paths work from any folder."""
-    names = [word.strip("'\"") for word in command.split() if len(word) < 256]
-    relative = [name for name in names if not Path(name).is_absolute()]
-    base = next((base for base in bases for name in relative if (base / name).is_file()), None)
+    relative = [word for word in shlex.split(command) if not word.startswith("/")]
+    base = next((b for b in bases if any(map(os.path.isfile, map(b.joinpath, relative)))), None)
     return command if base is None else f"cd {shlex.quote(str(base))} && {command}"
 
 

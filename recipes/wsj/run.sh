@@ -157,6 +157,11 @@ if in_stage 6 "rescoring"; then
       rescore "$dev_lattices" "$test_lattices" $dir/model.lm $dir/rescore_full
     fi
   done
+  for model in $first_pass_grammar; do # its own lattices' best paths, at the weights tuned above
+    dir=exp/$model
+    step bbos-asr rescore $dir/decode_test --lm $dir/G.fst --no-lattices \
+      --weights $dir/rescore_grammar/weights.json -o $dir/best_paths
+  done
   for lm in $wsj_trigram; do
     rescore "$dev_lattices" "$test_lattices" $lm exp/wsj_trigram/rescore_full
   done
@@ -185,7 +190,7 @@ if in_stage 7 "scoring"; then
   done
   for model in $first_pass_grammar; do
     dir=exp/$model
-    row "${title[$model]}, in the first pass" $dir/decode_test/hyp.txt $dir/grammar.ppl.json
+    row "${title[$model]}, in the first pass" $dir/best_paths/hyp.txt $dir/grammar.ppl.json
   done
   row "Oracle" exp/first_pass/best_paths/oracle.txt
   listed kn "$models" && table+=(--baseline "${title[kn]}")

@@ -1,0 +1,112 @@
+"""What the recipe redoes, and how it meets kills, rivals and bad settings."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.recipe.running import ENVIRONMENT, RUN, redone, run, table
+
+LISTS = "utterance\tscore\ttext\nu1\t-1.0\tA C\nu1\t-1.1\tA B\nu2\t-1.0\tB A\nu2\t-3.0\tB B\n"
+SETTINGS = """\
+# N-best lists that no LM has touched
+train_text="my text $HOME.txt"
+dev_lattices=lists.tsv   # relative to where the recipe is run
+test_lattices=lists.tsv
+dev_ref=ref
+test_ref=ref
+models=wb
+engine=native
+work_dir=work
+""".replace("$HOME", r"\$HOME")
+OPTIONS = ["--config", "my.conf"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "my text $HOME.txt").write_text("A B\nA B\nB A\nC\n")
+    (tmp_path / "lists.tsv").write_text(LISTS)
+    (tmp_path / "ref").write_text("u1 A B\nu2 B A\n")
+    (tmp_path / "my.conf").write_text("\ufeff" + SETTINGS.replace("\n", "\r\n"), newline="")
+    return tmp_path
+
+
+def test_a_rerun_redoes_only_what_is_outdated(folder):
+    first = run(*OPTIONS, cwd=folder)
+    assert [row["wer"] for row in table(folder / "work").values()] == [25, 0, 0]
+
+    (folder / "my text $HOME.txt").touch()
+    again = run(*OPTIONS, "--nj", 1, cwd=folder)
+    assert redone(again) == [] and again.stdout == first.stdout
+
+    (folder / "work/exp/wb/G.fst").write_bytes(b"")
+    assert redone(run(*OPTIONS, cwd=folder)) == ["exp/wb/G.fst"]
+
+    changed = run(*OPTIONS, "--wb-options=--order 2", "--stop-stage", 3, cwd=folder)
+    assert redone(changed) == ["exp/wb/model.lm"] and changed.stdout == ""
+
+    (folder / "ref").write_text("u1 A B\nu2 B B\n")
+    later = run(*OPTIONS, "--stop-stage", 1, cwd=folder)
+    assert redone(later) == ["data/own/lm/dev.txt", "data/own/lm/test.txt"]
+
+
+def test_a_killed_step_is_redone_and_a_rival_run_is_refused(folder):
+    # This stand-in leaves half a model where the whole one belongs, and then hangs.
+    (folder / "bin").mkdir()
+    (folder / "bin/bbos-asr").write_text(
+        '#!/bin/bash\nPATH=${PATH#*:}\n[[ $1 == train ]] || exec bbos-asr "$@"\n'
+        'mkdir -p exp/wb; echo half >"${!#}"; echo hanging; exec sleep 600\n'
+    )
+    (folder / "bin/bbos-asr").chmod(0o755)
+    stalling = ENVIRONMENT | {"PATH": f"{folder}/bin:{ENVIRONMENT['PATH']}"}
+    options = {"cwd": folder, "env": stalling, "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([RUN, *OPTIONS], **options) as process:
+        try:
+            assert b"hanging\n" in process.stderr
+            assert "another run is working" in run(*OPTIONS, cwd=folder, fails=True).stderr
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+    assert redone(run(*OPTIONS, "--stop-stage", 3, cwd=folder)) == ["exp/wb/model.lm"]
+
+
+def test_a_failed_step_stops_the_run_and_names_its_log(folder):
+    (folder / "ref").write_bytes(b"\xff\xfe")
+    done = run(*OPTIONS, cwd=folder, fails=True)
+    assert redone(done) == ["data/own/lm/dev.txt"]
+    log = folder / "work/exp/log/data_own_lm_dev.txt.log"
+    assert str(log) in done.stderr and "not UTF-8" in log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "extra_line", "message"),
+    [
+        (["--stge", 3], "", "unknown option --stge"),
+        (["--stage"], "", "--stage needs a value"),
+        (["--stage", "x[$(touch ran)]"], "", "stage must be a whole number"),
+        (["--models", "kn lstm"], "", "there is no model 'lstm'"),
+        (["--engine", "cuda"], "", "engine must be"),
+        (["--config", "absent"], "", "there is no configuration absent"),
+        (["--config", "wsj-bbos-paper"], "", "needs --wsj0"),
+        (["--vocab", "absent"], "", "vocab is absent, which does not exist"),
+        (["--wsj0", "."], "", "not both"),
+        (["--dev-ref", ""], "", "give dev_data and test_data"),
+        (["--test-lattices", ""], "", "needs test_lattices too"),
+        ([], "modles=kn", "my.conf:10: expected setting=value"),
+        ([], "models = kn", "my.conf:10: expected setting=value"),
+        ([], "models=wb kn", "my.conf:10: put the value in double quotes"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_work(folder, arguments, extra_line, message):
+    (folder / "my.conf").write_text(SETTINGS + extra_line)
+    assert message in run(*OPTIONS, *arguments, cwd=folder, fails=True).stderr
+    assert not (folder / "work").exists() and not (folder / "ran").exists()
+
+
+def test_init_keeps_the_users_edits(bbos, tmp_path):
+    bbos("init", tmp_path)
+    assert "--stop-stage" in run("--help", script=tmp_path / "run.sh").stdout
+    (tmp_path / "conf/quick.conf").write_text("models=kn\n")
+    assert "would be overwritten" in bbos("init", tmp_path, fails=True).stderr
+    assert (tmp_path / "conf/quick.conf").read_text() == "models=kn\n"
