@@ -6,9 +6,10 @@ import io
 import os
 import re
 import secrets
+import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -31,8 +32,8 @@ def cache_dir() -> Path:
     return Path(os.environ.get("BBOS_ASR_CACHE") or base / "bbos-asr")
 
 
-class _Decompressed(io.RawIOBase):
-    """Gives read errors the name of their file, whichever decompressor raised them."""
+class _Source(io.RawIOBase):
+    """Fills each read, even from a slow pipe, and gives read errors the name of their file."""
 
     def __init__(self, stream: BinaryIO, path: StrPath) -> None:
         self._stream, self._path = stream, path
@@ -43,6 +44,8 @@ class _Decompressed(io.RawIOBase):
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         try:
             return self._stream.readinto(buffer)  # type: ignore[attr-defined]
+        except InputError:
+            raise
         except Exception as error:  # each decompressor has error classes of its own
             raise InputError(
                 f"the file is cut short or damaged ({error}). Copy or create it again.", self._path
@@ -52,9 +55,12 @@ class _Decompressed(io.RawIOBase):
 @contextmanager
 def open_bytes(path: StrPath) -> Iterator[io.BufferedReader]:
     """Open a plain or compressed file, or standard input for `-`. The stream can `peek`."""
-    source = sys.stdin.buffer if os.fspath(path) == "-" else path
-    with xopen(source, "rb", threads=0) as stream:
-        yield io.BufferedReader(_Decompressed(stream, path), 1 << 16)
+    with ExitStack() as stack:
+        is_stdin = os.fspath(path) == "-"
+        file = sys.stdin.buffer if is_stdin else stack.enter_context(Path(path).open("rb"))
+        # The first bytes tell the compression, whatever the name says.
+        stream = stack.enter_context(xopen(io.BufferedReader(_Source(file, path)), "rb", threads=0))
+        yield io.BufferedReader(_Source(stream, path), 1 << 16)
 
 
 def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
@@ -88,6 +94,8 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
     scratch = target.with_name(f".partial-{secrets.token_hex(4)}-{Path(path).name[-200:]}")
     try:
         yield scratch
+        if target.exists():
+            shutil.copymode(target, scratch)
         scratch.replace(target)
     except OSError as error:
         if error.filename in (None, str(scratch)) and not isinstance(error, BrokenPipeError):
@@ -102,6 +110,7 @@ def write_bytes(path: StrPath) -> Iterator[BinaryIO]:
     """Write atomically, compressed as the name says; `-` is standard output."""
     if os.fspath(path) == "-":
         yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
         return
     with atomic_path(path) as scratch, xopen(scratch, "wb", threads=0) as stream:
         yield stream

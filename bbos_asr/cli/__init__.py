@@ -62,7 +62,9 @@ def main() -> None:
     # Commands run their own threads, and those of OpenBLAS would spin on the same cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A queue ends jobs with SIGTERM; unwinding removes their partial files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         cli(prog_name="bbos-asr")
     finally:

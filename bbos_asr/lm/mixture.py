@@ -13,7 +13,7 @@ from bbos_asr.lm.fields import Fields, check
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.states import StateTable, hash_rows
 from bbos_asr.lm.text.corpus import Text, read_on
-from bbos_asr.lm.vocabulary import BOS, UNK, Vocabulary
+from bbos_asr.lm.vocabulary import BOS, KALDI_UNK, UNK, Vocabulary
 
 Optimiser = Literal["em", "powell"]
 
@@ -47,7 +47,7 @@ class Mixture(LanguageModel):
         return vocabulary.ids(self.vocabulary.words)
 
     def for_component(self, index: int, words: Ints) -> tuple[Ints, Floats]:
-        """The component's ids for `words`, and the log10 share of its probability that each gets."""
+        """The component's ids for `words`, and each one's log10 share of its probability."""
         own = self._own_ids[index][words]
         return own, (own == UNK) * self._log10_shares[index]
 
@@ -146,8 +146,8 @@ def _all_words(vocabularies: list[Vocabulary]) -> Vocabulary:
     if all(vocabulary == first for vocabulary in vocabularies):
         return first
     # Models may spell the unknown word differently, and that adds no word.
-    others = (word for vocabulary in vocabularies[1:] for word in vocabulary.words[1:])
-    return Vocabulary([*first.words, *others])
+    known = [word for vocabulary in vocabularies for word in vocabulary.words[1:]]
+    return Vocabulary(["<unk>" if KALDI_UNK in known else first.words[UNK], *known])
 
 
 class _MixtureScorer(Scorer):

@@ -57,6 +57,8 @@ def load_grammar(path: StrPath, symbols: Symbols | None = None) -> Grammar:
 def output_format(path: StrPath) -> str:
     """`arpa`, `fst`, `pt` or `native`. Standard output gets ARPA."""
     found = _FORMAT_OF_NAME.search(os.fspath(path))
+    if found and found[1].lower() == "pt" and found[2]:
+        raise InputError("torch cannot load a compressed FSA. End the name in .pt.", path)
     return found[1].lower() if found else "arpa" if os.fspath(path) == "-" else "native"
 
 

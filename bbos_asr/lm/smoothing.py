@@ -12,7 +12,7 @@ Witten-Bell has no discounts and `per_type` 1. Modified Kneser-Ney has three dis
 from __future__ import annotations
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,9 +47,9 @@ class Events(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """How often each event occurred. Where occurrences have weights, a count is a random variable."""
+    """How often each event occurred. With weighted occurrences, a count is a random variable."""
 
-    mean: NDArray[np.int32] | NDArray[np.float64]
+    mean: NDArray[Any]  # int32, or float64 with weights
     chances: Floats = CERTAIN  # P(count = 0), ..., P(count = 4); no rows if all counts are certain
 
 

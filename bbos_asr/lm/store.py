@@ -42,8 +42,9 @@ def write_store(model: LanguageModel, path: StrPath) -> None:
     header = _PREFIX.pack(MAGIC, FORMAT_VERSION, len(description)) + description
     checksum = 0
     with write_bytes(path) as stream:
-        for piece in (header, *(array.reshape(-1).view(np.uint8).data for array in encoder.arrays)):
-            for part in (piece, bytes(-len(piece) % _ALIGNMENT)):
+        for array in (np.frombuffer(header, np.uint8), *encoder.arrays):
+            padding = memoryview(bytes(-array.nbytes % _ALIGNMENT))
+            for part in (array.reshape(-1).view(np.uint8).data, padding):
                 stream.write(part)
                 checksum = crc32(part, checksum)
         stream.write(_CHECKSUM.pack(checksum))
@@ -123,6 +124,7 @@ class _Encoder:
         for known, index in self._vocabularies:
             if known == vocabulary:
                 return index
+        vocabulary.check_writable()
         index = self._add_array(np.frombuffer("\n".join(vocabulary.words).encode(), np.uint8))
         self._vocabularies.append((vocabulary, index))
         return index

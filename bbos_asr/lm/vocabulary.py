@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
+import re
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -16,6 +18,7 @@ UNK, BOS, EOS = 0, 1, 2
 RESERVED = ("<unk>", "<s>", "</s>")
 KALDI_UNK = "<UNK>"
 MAX_WORDS = 1 << 24
+_COMMENT = re.compile(r"(##+|;;;)(\s|$)").match  # as in WSJ's lists and in CMUdict
 
 
 class Vocabulary:
@@ -53,6 +56,12 @@ class Vocabulary:
         find = self.index.get
         return np.array([find(word, missing) for word in words], np.int32)
 
+    def check_writable(self) -> None:
+        """Files part words at blanks, so a word that holds one would not read back."""
+        if split_words(" ".join(self.words)) != self.words:
+            word = next(word for word in self.words if split_words(word) != [word])
+            raise InputError(f"the word {word!r} is empty or holds a blank. Join its parts with _.")
+
     @cached_property
     def signature(self) -> str:
         """A short digest that is equal for equal sets of words."""
@@ -66,15 +75,38 @@ def is_graph_symbol(word: str) -> bool:
 
 
 def read_vocabulary(path: StrPath) -> Vocabulary:
-    """Read the first word of each line: a word list, a `words.txt` or a lexicon."""
-    words = {
-        fields[0]
-        for _, line in read_lines(path)
-        if (fields := split_words(line)) and not line.startswith("##")  # the WSJ lists' comments
-    }
+    """Read the first word of each line, as of a `words.txt` or a lexicon, or ARPA's unigrams."""
+    rows = _rows(path)
+    if len(rows) == 1 and len(rows[0]) > 2:
+        raise InputError("the words are all on one line. List one word a line.", path, 1)
+    if 2 * sum(len(row) == 2 and row[0].isdecimal() > row[1].isdecimal() for row in rows) > len(
+        rows
+    ):
+        raise InputError("a number comes before each word. Put the word first.", path, 1)
+    words = {row[0] for row in rows}
+    # A Sphinx lexicon lists a second pronunciation as WORD(2).
+    words -= {row[0] for row in rows if len(row) > 1 and _variant_of(row[0]) in words}
     if {KALDI_UNK, "<unk>"} <= words:
         words.remove("<unk>")
     vocabulary = Vocabulary(sorted(word for word in words if not is_graph_symbol(word)))
     if len(vocabulary) == len(RESERVED):
         raise InputError("the vocabulary is empty. List one word a line.", path)
     return vocabulary
+
+
+def _rows(path: StrPath) -> list[list[str]]:
+    """The first fields of each line that names a word."""
+    rows = []
+    lines = (line for _, line in read_lines(path))
+    for line in lines:
+        if line == "\\1-grams:":
+            unigrams = itertools.takewhile(lambda text: not text.startswith("\\"), lines)
+            return [fields[1:2] for fields in map(split_words, unigrams) if len(fields) > 1]
+        if (fields := split_words(line)) and not _COMMENT(line):
+            rows.append(fields[:3])
+    return rows
+
+
+def _variant_of(word: str) -> str | None:
+    found = re.fullmatch(r"(.+)\(\d+\)", word)
+    return found[1] if found else None

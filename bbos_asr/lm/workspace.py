@@ -19,6 +19,10 @@ DEFAULT_LIMIT_BYTES = 2 << 30
 MIN_LIMIT_BYTES = 1 << 20
 _STATM = Path("/proc/self/statm")
 
+# Of the whole process, since a model's arrays outlive the workspace that made them.
+_mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_lock = threading.Lock()
+
 
 class Workspace:
     """Hands out zeroed arrays. With no limit they are ordinary ones.
@@ -35,8 +39,6 @@ class Workspace:
             )
         self.limit_bytes = limit_bytes
         self._in_ram: weakref.WeakValueDictionary[int, NDArray[Any]] = weakref.WeakValueDictionary()
-        self._mapped: list[weakref.ref[mmap.mmap]] = []
-        self._lock = threading.Lock()
         self._closed = threading.Event()
 
     @property
@@ -47,14 +49,14 @@ class Workspace:
         if self.limit_bytes is None:
             return np.zeros(size, dtype)
         wanted_bytes = int(size) * np.dtype(dtype).itemsize
-        with self._lock:
+        with _lock:
             used_bytes = sum(array.nbytes for array in self._in_ram.values())
             if wanted_bytes < 1 << 16 or used_bytes + wanted_bytes <= self.limit_bytes * 0.35:
                 array = np.zeros(size, dtype)
                 self._in_ram[id(array)] = array
                 return array
             pages = _scratch_pages(wanted_bytes)
-            self._mapped.append(weakref.ref(pages))
+            _mapped.add(pages)
             return np.frombuffer(pages, dtype)
 
     def copy(self, array: NDArray[Any]) -> NDArray[Any]:
@@ -72,16 +74,20 @@ class Workspace:
 
     def _trim(self, limit_bytes: int) -> None:
         while not self._closed.wait(0.01):
-            if not self._mapped:
+            if not _mapped:
                 continue
             _, resident, from_files = (
                 int(pages) * mmap.PAGESIZE for pages in _STATM.read_text().split()[:3]
             )
             # Where the program alone fills the cap, trimming would only thrash.
             if resident > 0.85 * limit_bytes and from_files > 160 << 20:
-                for reference in list(self._mapped):
-                    if (pages := reference()) is not None:
-                        pages.madvise(mmap.MADV_DONTNEED)  # the file keeps their content
+                _release_pages()
+
+
+def _release_pages() -> None:
+    with _lock:
+        for pages in _mapped:
+            pages.madvise(mmap.MADV_DONTNEED)  # the file keeps their content
 
 
 def _scratch_pages(size_bytes: int) -> mmap.mmap:

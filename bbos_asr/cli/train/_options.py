@@ -5,15 +5,30 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from bbos_asr.cli._options import INPUT_FILE, Command, Numbers, output_option, workers_options
 
-model_output = output_option(
-    "MODEL", "ARPA if it ends in .arpa or .arpa.gz, and otherwise the native store."
-)
+
+def model_output(command: Command) -> Command:
+    """Add `-o MODEL`, which may not name a text that the command reads."""
+
+    @output_option("MODEL", "ARPA if it ends in .arpa or .arpa.gz, and otherwise the native store.")
+    @functools.wraps(command)
+    def with_output(*args: Any, **kwargs: Any) -> Any:
+        given = click.get_current_context().params
+        texts = (given.get(name) for name in ("text", "dev", "vocab"))
+        output = Path(given["output"])
+        if output.is_file() and any(
+            isinstance(text, str) and text != "-" and output.samefile(text) for text in texts
+        ):
+            raise click.UsageError(f"the model would replace {output}. Give -o another name.")
+        return command(*args, **kwargs)
+
+    return with_output
 
 
 def order_option(default: int = 3) -> Callable[[Command], Command]:
@@ -26,7 +41,7 @@ def vocabulary_option(command: Command) -> Command:
     @click.option(
         "--vocab",
         type=INPUT_FILE,
-        help="The words to model: a list, a words.txt or a lexicon.  [default: those of TEXT]",
+        help="The words to model: a list, words.txt, lexicon or ARPA file.  [default: TEXT's]",
     )
     @functools.wraps(command)
     def with_vocabulary(*args: Any, vocab: str | None, **kwargs: Any) -> Any:
@@ -83,6 +98,9 @@ def ngram_options(command: Command) -> Command:
 
 def train_and_save(text: str, counts: bool, output: str, **options: Any) -> None:
     from bbos_asr.lm import save_model, train_ngram
+    from bbos_asr.lm.workspace import Workspace
 
     source: dict[str, Any] = {"count_file" if counts else "text": text}
-    save_model(train_ngram(**source, **options), output)
+    model = train_ngram(**source, **options)
+    with Workspace(options["memory_bytes"]):  # saving reads the scratch files in again
+        save_model(model, output)

@@ -69,7 +69,7 @@ def read_arpa(stream: BinaryIO, path: StrPath) -> NgramModel:
 
 def _parts(blocks: Iterator[Block], path: StrPath) -> Iterator[tuple[str, Block]]:
     """The text between `\\data\\` and `\\end\\`, in blocks, each with the marker above it."""
-    marker, last_line = "", 1
+    marker, last_line, seen = "", 1, set()
     for block in blocks:
         start = at = 0
         while (at := block.data.find(b"\\", at, block.stop)) >= 0:
@@ -83,6 +83,12 @@ def _parts(blocks: Iterator[Block], path: StrPath) -> Iterator[tuple[str, Block]
                         pass
                     return
                 marker, start = found[1].decode(), at
+                if marker in seen:
+                    raise InputError(
+                        f"\\{marker} stands twice. To combine models, use `bbos-asr mix`.",
+                        *(path, block.line_at(line_start)),
+                    )
+                seen.add(marker)
         if marker:
             yield marker, block.part(start, block.stop)
         last_line = block.line_at(block.stop - 1)

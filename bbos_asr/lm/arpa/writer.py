@@ -11,32 +11,30 @@ from bbos_asr.lm.ngram.trie import Trie
 from bbos_asr.lm.text.scan import MINUS, NEWLINE, POINT, SPACE, TAB, ZERO, copy_bytes, store8
 from bbos_asr.lm.text.word_table import spell
 from bbos_asr.parallel import thread_map
+from bbos_asr.progress import track
 
-_PIECE_BYTES = 1 << 23
+_LINES_PER_PIECE = 1 << 16
+_BUFFER_BYTES = 1 << 22
 _LARGEST_NUMBER = 99.999999
 _THREE_DIGITS = np.array([int.from_bytes(b"%03d" % n, "little") for n in range(1000)], np.uint64)
 
 
 def write_arpa(model: NgramModel, path: StrPath) -> None:
     """Write tab-separated lines with six decimals, sorted as the unigrams are."""
-    trie = model.trie
+    model.vocabulary.check_writable()
+    trie, weights = model.trie, (model.log10_prob, model.log10_backoff)
     spellings, offsets = spell(model.vocabulary.words)
-    line_bytes = model.order * int(np.diff(offsets).max()) + 48
-    lines_per_piece = max(_PIECE_BYTES // line_bytes, 1)
+    longest_line_bytes = model.order * int(np.diff(offsets).max()) + 48
 
-    def lines(piece: tuple[int, int, int]) -> Bytes:
-        order, first, stop = piece
-        path_to_node = np.full(order + 1, first, np.int32)
-        for depth in reversed(range(order)):
-            path_to_node[depth] = (
-                trie.first_child.searchsorted(path_to_node[depth + 1], "right") - 1
-            )
-        out, history = (
-            np.empty((stop - first) * line_bytes, np.uint8),
-            np.empty(line_bytes, np.uint8),
-        )
-        weights = (model.log10_prob, model.log10_backoff)
-        return out[: _format(trie, weights, spellings, offsets, path_to_node, stop, history, out)]
+    def lines(piece: tuple[int, int, int]) -> list[Bytes]:
+        order, node, stop = piece
+        texts, history = [], np.empty(longest_line_bytes, np.uint8)
+        while node < stop:
+            out = np.empty(_BUFFER_BYTES + longest_line_bytes, np.uint8)
+            ancestry = _ancestry(trie, node, order)
+            size, node = _format(trie, weights, spellings, offsets, ancestry, stop, history, out)
+            texts.append(out[:size])
+        return texts
 
     with write_bytes(path) as stream:
         header = (f"ngram {k}={count}\n" for k, count in enumerate(model.ngram_counts, 1))
@@ -44,11 +42,19 @@ def write_arpa(model: NgramModel, path: StrPath) -> None:
         for order, count in enumerate(model.ngram_counts, 1):
             stream.write(f"\n\\{order}-grams:\n".encode())
             stop = trie.nodes_of(order)[1]
-            starts = range(stop - count, stop, lines_per_piece)
-            pieces = [(order, first, min(first + lines_per_piece, stop)) for first in starts]
-            for text in thread_map(lines, pieces):
-                stream.write(text.data)
+            starts = range(stop - count, stop, _LINES_PER_PIECE)
+            pieces = [(order, first, min(first + _LINES_PER_PIECE, stop)) for first in starts]
+            for texts in track(thread_map(lines, pieces), f"writing {order}-grams", len(pieces)):
+                stream.writelines(text.data for text in texts)
         stream.write(b"\n\\end\\\n")
+
+
+def _ancestry(trie: Trie, node: int, order: int) -> Ints:
+    """The root, each longer history of an n-gram, and the n-gram itself."""
+    nodes = np.full(order + 1, node, np.int32)
+    for depth in reversed(range(order)):
+        nodes[depth] = trie.first_child.searchsorted(nodes[depth + 1], "right") - 1
+    return nodes
 
 
 @inline
@@ -80,12 +86,15 @@ def _format(
     stop: int,
     history: Bytes,
     out: Bytes,
-) -> int:
-    """Lines for the nodes from `path[-1]` to `stop`. `path` holds that node's ancestors."""
+) -> tuple[int, int]:
+    """Lines from the last node of an ancestry `path`, until `stop` or a full buffer.
+
+    Returns their size and the next node.
+    """
     log10_prob, log10_backoff = weights
     order = len(path) - 1
     at, node = 0, int(path[order])
-    while node < stop:
+    while node < stop and at < _BUFFER_BYTES:
         path[order] = node
         for depth in range(order - 1, 0, -1):
             while trie.first_child[path[depth] + 1] <= path[depth + 1]:
@@ -95,7 +104,7 @@ def _format(
             length = _put_word(history, length, spellings, offsets, trie.word[path[depth]]) + 1
             history[length - 1] = SPACE
         last = min(trie.first_child[path[order - 1] + 1], stop)
-        while node < last:
+        while node < last and at < _BUFFER_BYTES:
             at = copy_bytes(history, 0, length, out, _put_number(out, at, log10_prob[node]))
             at = _put_word(out, at, spellings, offsets, trie.word[node])
             if node < len(log10_backoff) and (
@@ -106,4 +115,4 @@ def _format(
             out[at] = NEWLINE
             at += 1
             node += 1
-    return at
+    return at, node

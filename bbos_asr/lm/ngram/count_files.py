@@ -10,8 +10,9 @@ from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath, open_bytes
 from bbos_asr.kernel import Bytes, Floats, Ints, Mask, tight_kernel
 from bbos_asr.lm.ngram.counting import NgramCounts, count_rows, trie_with_suffixes
+from bbos_asr.lm.smoothing import weighted_counts
 from bbos_asr.lm.text.blocks import read_blocks
-from bbos_asr.lm.text.corpus import refuse_other_formats
+from bbos_asr.lm.text.mistakes import refuse_other_formats
 from bbos_asr.lm.text.scan import NEWLINE, parse_number, skip_blanks, word_end
 from bbos_asr.lm.text.word_table import WordTable, add_word, grown, word_table
 from bbos_asr.lm.vocabulary import BOS, EOS, RESERVED, Vocabulary
@@ -33,7 +34,7 @@ class ListedCounts(NamedTuple):
         rows, counts = next(
             pair for pair in zip(self.rows, self.counts, strict=True) if len(pair[1])
         )
-        return np.bincount(rows[:, -1], counts, len(self.vocabulary))
+        return np.bincount(rows[:, -1], counts, len(self.vocabulary)).astype(np.float64)
 
 
 def read_count_file(path: StrPath, order: int) -> ListedCounts:
@@ -54,7 +55,7 @@ def read_count_file(path: StrPath, order: int) -> ListedCounts:
             if fault:
                 raise InputError(
                     f"{block.text_at(at)!r}: expected words, with <s> only first and </s> only "
-                    "last, and then a count that is not negative.",
+                    "last, and then a count that is not negative. For text, leave out --counts.",
                     *(path, block.line_at(at)),
                 )
             pieces.append((words, lengths, counts))
@@ -84,9 +85,10 @@ def count_listed(listed: ListedCounts, vocabulary: Vocabulary, expected: bool) -
     """
     trie, nodes = trie_with_suffixes(len(listed.vocabulary), listed.rows)
     size, order = len(trie.word), len(listed.rows)
-    totals = np.bincount(np.concatenate(nodes), np.concatenate(listed.counts), size)
+    events, counts = np.concatenate(nodes), np.concatenate(listed.counts)
+    totals = weighted_counts(size, events, counts, expected=False).mean
     is_listed = np.zeros(size, np.bool_)
-    is_listed[np.concatenate(nodes)] = is_listed[0] = is_listed[1 + BOS] = True
+    is_listed[events] = is_listed[0] = is_listed[1 + BOS] = True
     parent = trie.parents()
     rows, weights = [listed.rows[-1]], [listed.counts[-1]]
     if any(len(part) and (part[:, 0] != BOS).any() for part in listed.rows[:-1]):
@@ -95,7 +97,7 @@ def count_listed(listed: ListedCounts, vocabulary: Vocabulary, expected: bool) -
                 ~is_listed[parent[own]] | ~is_listed[trie.suffix[own]],
                 lines,
                 listed.path,
-                "this n-gram's prefix or suffix has no line. List all orders, or the highest alone.",
+                "this n-gram's prefix or suffix has no line. List all orders, or one alone.",
             )
         unexplained = totals - np.bincount(trie.suffix, totals, size)
         for own, lines in zip(nodes[:-1], listed.lines, strict=False):

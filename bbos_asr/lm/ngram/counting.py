@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints, tight_kernel
 from bbos_asr.lm.ngram.trie import Trie, TrieBuilder, build_trie, union
 from bbos_asr.lm.smoothing import Counts, weighted_counts
@@ -75,6 +76,25 @@ def count_rows(
     return NgramCounts(
         trie, weighted_counts(len(trie.word), events, weights, multiplicity, expected)
     )
+
+
+def count_weighted(corpus: Corpus, order: int, weights: Floats, expected: bool) -> NgramCounts:
+    """Count a corpus whose sentences each have a weight."""
+    is_start = corpus.tokens == BOS
+    starts, sentence = np.flatnonzero(is_start), np.cumsum(is_start) - 1
+    if weights.shape != starts.shape:
+        raise InputError(f"there are {len(starts)} sentences with words, so give as many weights.")
+    if not (0 <= weights.min() <= weights.max() < np.inf and weights.any()):
+        raise InputError("sentence weights must be finite, and neither negative nor all zero.")
+    ends = np.flatnonzero(~is_start & (weights[sentence] > 0))
+    lengths = np.minimum(ends - starts[sentence[ends]] + 1, order)
+    ends_by_length = [ends[lengths == length] for length in range(1, order + 1)]
+    rows = [
+        corpus.tokens[at[:, None] + np.arange(-before, 1)]
+        for before, at in enumerate(ends_by_length)
+    ]
+    of_rows = weights[sentence[np.concatenate(ends_by_length)]]
+    return count_rows(len(corpus.vocabulary), rows, of_rows, None, expected)
 
 
 def trie_with_suffixes(vocabulary_size: int, rows: Sequence[Ints]) -> tuple[Trie, list[Ints]]:

@@ -9,7 +9,8 @@ import numpy as np
 from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel, Scorer, checked_queries
-from bbos_asr.lm.ngram.trie import MAX_ORDER, ROOT, Trie, find_child
+from bbos_asr.lm.ngram.trie import MAX_ORDER, ROOT, Trie, find_child, find_children, longest_ngrams
+from bbos_asr.lm.sorting import rank_pairs
 from bbos_asr.lm.vocabulary import BOS, UNK, Vocabulary
 
 
@@ -22,7 +23,7 @@ class NgramModel(LanguageModel):
     log10_prob: Floats  # float32, per node
     log10_backoff: Floats  # float32, per history
 
-    tokens_per_batch = 1 << 17
+    tokens_per_batch = 1 << 20
 
     @property
     def order(self) -> int:
@@ -31,7 +32,14 @@ class NgramModel(LanguageModel):
     @property
     def is_closed(self) -> bool:
         """Whether the model has no unknown word, as some toolkits' have not."""
-        return bool(self.log10_prob[1 + UNK] <= IMPOSSIBLE_LOG10_PROB)
+        trie, node = self.trie, 1 + UNK
+        if self.log10_prob[node] > IMPOSSIBLE_LOG10_PROB:
+            return False
+        return self.order == 1 or not (
+            self.log10_backoff[node]
+            or trie.first_child[node] < trie.first_child[node + 1]
+            or UNK in trie.word[trie.first_node[2] :]
+        )
 
     @property
     def ngram_counts(self) -> list[int]:
@@ -46,8 +54,17 @@ class NgramModel(LanguageModel):
         return _NgramScorer(self)
 
     def score_batch(self, tokens: Ints) -> Floats:
-        log10_probs, nodes = np.empty(len(tokens)), np.empty(len(tokens), np.int32)
-        _score_text(self.trie, self.log10_prob, self.log10_backoff, tokens, nodes, log10_probs)
+        """One pass for each order, so that no search waits for the one before it."""
+        starts, nodes = np.flatnonzero(tokens == BOS), tokens + np.int32(1)
+        log10_probs = self.log10_prob.take(nodes).astype(np.float64)
+        for _ in range(self.order - 1):
+            histories = np.roll(nodes, 1)
+            histories[starts] = -1
+            # Sorted, the searches repeat none and walk through the model's memory in order.
+            *distinct, rank = rank_pairs(histories, tokens)
+            nodes = np.append(find_children(self.trie, *distinct), np.int32(-1)).take(rank)
+            _lengthen(self.log10_prob, self.log10_backoff, histories, nodes, log10_probs)
+        log10_probs[starts] = 0.0
         return log10_probs
 
     def seen_ngrams(self, order: int) -> list[Ints]:
@@ -101,16 +118,17 @@ class _NgramScorer(Scorer):
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
         model = self._model
         states, words = checked_queries(states, words, model.trie.histories, model.vocabulary)
+        nodes = longest_ngrams(model.trie, states.astype(np.int32), words)
         log10_probs, following = np.empty(len(words)), np.empty(len(words), np.int64)
         _advance(
-            model.trie, model.log10_prob, model.log10_backoff, states, words, log10_probs, following
+            model.trie, model.log10_prob, model.log10_backoff, states, nodes, log10_probs, following
         )
         return log10_probs, following
 
 
 @inline
 def back_off(trie: Trie, log10_backoff: Floats, history: int, word: int) -> tuple[int, float]:
-    """The longest n-gram that predicts `word` after `history`, and the back-offs paid on the way."""
+    """The longest n-gram that predicts `word` after `history`, and the back-offs paid for it."""
     paid = 0.0
     while True:
         node = find_child(trie, history, word)
@@ -126,12 +144,15 @@ def _advance(
     log10_prob: Floats,
     log10_backoff: Floats,
     states: Ints,
-    words: Ints,
+    nodes: Ints,
     log10_probs: Floats,
     following: Ints,
 ) -> None:
-    for at in range(len(words)):
-        node, paid = back_off(trie, log10_backoff, states[at], words[at])
+    for at, node in enumerate(nodes):
+        history, paid = states[at], 0.0
+        while node < trie.first_child[history]:  # the n-gram is shorter than this history's
+            paid += log10_backoff[history]
+            history = trie.suffix[history]
         log10_probs[at] = paid + log10_prob[node]
         while node >= len(log10_backoff) or (
             trie.first_child[node] == trie.first_child[node + 1] and log10_backoff[node] == 0
@@ -141,20 +162,11 @@ def _advance(
 
 
 @tight_kernel
-def _score_text(
-    trie: Trie, log10_prob: Floats, log10_backoff: Floats, tokens: Ints, nodes: Ints, out: Floats
+def _lengthen(
+    log10_prob: Floats, log10_backoff: Floats, histories: Ints, nodes: Ints, out: Floats
 ) -> None:
-    """One pass for each order, so that no search waits for the one before it."""
-    for at in range(len(tokens)):
-        nodes[at] = 1 + tokens[at]
-        out[at] = 0.0 if tokens[at] == BOS else log10_prob[nodes[at]]
-    for _ in range(len(trie.first_node) - 3):
-        for at in range(len(tokens) - 1, 0, -1):
-            history, nodes[at] = nodes[at - 1], -1
-            if history >= 0 and tokens[at] != BOS:
-                nodes[at] = find_child(trie, history, tokens[at])
-                out[at] += log10_backoff[history]
-        nodes[0] = -1
-        for at in range(len(tokens)):
-            if nodes[at] >= 0:
-                out[at] = log10_prob[nodes[at]]
+    """Take the longer n-gram's probability where there is one, and else pay for backing off."""
+    for at, node in enumerate(nodes):
+        backed_off = out[at] + log10_backoff[max(histories[at], 0)] * (histories[at] >= 0)
+        own = log10_prob[max(node, 0)]
+        out[at] = own if node >= 0 else backed_off

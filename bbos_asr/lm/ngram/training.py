@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
-from bbos_asr.lm.ngram.counting import count_ngrams
+from bbos_asr.kernel import Floats
+from bbos_asr.lm.ngram.counting import count_ngrams, count_weighted
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.smoothing import Method
@@ -24,6 +27,7 @@ def train_ngram(
     order: int = 3,
     *,
     count_file: StrPath | None = None,
+    sentence_weights: Sequence[float] | Floats | None = None,
     vocabulary: Vocabulary | None = None,
     vocabulary_size: int | None = None,
     interpolate: bool = True,
@@ -38,20 +42,25 @@ def train_ngram(
         text: A file of one sentence a line, or the sentences.
         count_file: Counts to train on in place of `text`. They may be fractional, and
             Kneser-Ney then works on expected counts.
+        sentence_weights: How much each sentence of `text` counts, such as a recogniser's
+            confidence in it. Kneser-Ney takes a weight as the chance that the sentence is real.
         vocabulary: The words to model. Others count as the unknown word.
         vocabulary_size: Model this many of the commonest words.
         interpolate: False makes a back-off model, whose seen n-grams owe nothing to lower orders.
         min_counts: The least count that keeps an n-gram of order 1, 2, and so on.
         dev: Held-out text to tune Kneser-Ney's discounts on.
-        memory_bytes: The cap on memory when training on `text`. It does not change the model.
+        memory_bytes: The cap on memory when training on unweighted `text`. The model is the same.
     """
     check_order(order)
     if method not in ("kn", "wb"):
         raise InputError(f"the method is 'kn' or 'wb', not {method!r}.")
     if vocabulary is not None and vocabulary_size is not None:
         raise InputError("give either a vocabulary or its size, not both.")
+    if vocabulary_size is not None and vocabulary_size < 1:
+        raise InputError("a vocabulary needs at least one word.")
     if dev is not None and (method == "wb" or not interpolate):
         raise InputError("a dev text tunes only the discounts of interpolated Kneser-Ney.")
+    held_out = None if dev is None else read_corpus(dev)  # a bad file fails before the long work
     with Workspace(memory_bytes) as workspace:
         if text is not None and count_file is None:
             corpus = read_corpus(text, workspace)
@@ -61,9 +70,13 @@ def train_ngram(
                 vocabulary_size,
             )
             corpus = read_on(corpus, vocabulary, workspace)
-            counted = count_ngrams(corpus, order, workspace, workers)
+            if sentence_weights is None:
+                counted = count_ngrams(corpus, order, workspace, workers)
+            else:
+                weights = np.asarray(sentence_weights, np.float64)
+                counted = count_weighted(corpus, order, weights, expected=method == "kn")
             del corpus
-        elif count_file is not None and text is None:
+        elif count_file is not None and text is None and sentence_weights is None:
             from bbos_asr.lm.ngram.count_files import count_listed, read_count_file
 
             listed = read_count_file(count_file, order)
@@ -72,14 +85,14 @@ def train_ngram(
             )
             counted = count_listed(listed, vocabulary, expected=method == "kn")
         else:
-            raise InputError("give either a text or a count file.")
+            raise InputError("give either a text, with any sentence weights, or a count file.")
         return estimate(
             counted,
             vocabulary,
             method,
             interpolate=interpolate,
             min_counts=min_counts,
-            dev=None if dev is None else read_on(dev, vocabulary),
+            dev=None if held_out is None else read_on(held_out, vocabulary),
             report=True,
             workspace=workspace,
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.kernel import Ints, Mask, inline, tight_kernel
+from bbos_asr.kernel import Ints, Mask, inline, kernel, tight_kernel
 from bbos_asr.lm.smoothing import Events
 from bbos_asr.lm.sorting import group_starts, rank_pairs, search
 from bbos_asr.lm.workspace import Workspace
@@ -17,6 +17,7 @@ from bbos_asr.parallel import for_ranges
 ROOT = 0
 MAX_ORDER = 16
 MAX_NGRAMS = (1 << 31) - 2
+_SEARCHES_AT_ONCE = 512
 
 
 class Trie(NamedTuple):
@@ -66,6 +67,46 @@ def find_child(trie: Trie, history: int, word: int) -> int:
     if history == ROOT:
         return 1 + word
     return search(trie.word, trie.first_child[history], trie.first_child[history + 1], word)
+
+
+@kernel
+def find_children(trie: Trie, histories: Ints, words: Ints) -> Ints:
+    """`find_child` for int32 arrays. A history of -1 has no children.
+
+    Many binary searches take each step together and without a branch, so that the processor
+    waits for their memory at the same time. That is several times faster than one by one.
+    """
+    found = np.empty(len(words), np.int32)
+    open_searches = np.empty((_SEARCHES_AT_ONCE, 2), np.uint32)  # the query, and its range's size
+    for first in range(0, len(words), _SEARCHES_AT_ONCE):
+        queries, waiting = range(first, min(first + _SEARCHES_AT_ONCE, len(words))), np.uint32(0)
+        for at in queries:
+            history = max(histories[at], 0)
+            size = (trie.first_child[history + 1] - trie.first_child[history]) * (history > ROOT)
+            found[at] = 1 + words[at] if histories[at] == ROOT else -1
+            found[at] = trie.first_child[history] if size else found[at]
+            open_searches[waiting, 0], open_searches[waiting, 1] = at, size
+            waiting = np.uint32(waiting + (size > 1))
+        while waiting:
+            rows, waiting = range(waiting), np.uint32(0)
+            for row in rows:
+                query, size = open_searches[row, 0], open_searches[row, 1]
+                half = size >> 1
+                probe = trie.word[np.uint32(found[query] + half)]
+                found[query] += half & ((probe - words[query] - 1) >> 63)
+                open_searches[waiting, 0], open_searches[waiting, 1] = query, size - half
+                waiting = np.uint32(waiting + (size - half > 1))
+        for at in queries:
+            found[at] |= -int(trie.word[max(found[at], 0)] != words[at])
+    return found
+
+
+def longest_ngrams(trie: Trie, histories: Ints, words: Ints) -> Ints:
+    """The node of each word after the longest suffix of its history that lists it."""
+    nodes = find_children(trie, histories, words)
+    if len(missing := np.flatnonzero(nodes < 0)):
+        nodes[missing] = longest_ngrams(trie, trie.suffix.take(histories[missing]), words[missing])
+    return nodes
 
 
 def check_size(ngrams: int) -> None:
@@ -134,12 +175,19 @@ def build_trie(
 
 
 def link_suffixes(trie: Trie) -> None:
+    """Fill in `trie.suffix` for the bigrams and above."""
+
+    def link(first: int, stop: int) -> None:
+        children = slice(trie.first_child[first], trie.first_child[stop])
+        shorter = trie.suffix[first:stop].repeat(np.diff(trie.first_child[first : stop + 1]))
+        trie.suffix[children] = longest_ngrams(trie, shorter, trie.word[children])
+
     for order in range(1, trie.order):
-        for_ranges(lambda a, b: _link_suffixes(trie, a, b), *trie.nodes_of(order), step=1 << 16)
+        for_ranges(link, *trie.nodes_of(order), step=1 << 13)
 
 
 def subset(trie: Trie, keep: Mask, workspace: Workspace | None = None) -> tuple[Trie, Ints]:
-    """The nodes in `keep`, which holds all unigrams and each kept node's history; and their old ids."""
+    """The kept nodes and their old ids. `keep` holds all unigrams and each kept node's history."""
     workspace = workspace or Workspace()
     sizes = [np.count_nonzero(keep[slice(*trie.nodes_of(k))]) for k in range(trie.order + 1)]
     first_node = np.cumsum([0, *sizes], dtype=np.int64)
@@ -169,17 +217,6 @@ def union(a: Trie, b: Trie, workspace: Workspace | None = None) -> tuple[Trie, I
         from_a,
         from_b,
     )
-
-
-@tight_kernel
-def _link_suffixes(trie: Trie, first: int, stop: int) -> None:
-    for history in range(first, stop):
-        for node in range(trie.first_child[history], trie.first_child[history + 1]):
-            shorter, found = history, -1
-            while found < 0:
-                shorter = trie.suffix[shorter]
-                found = find_child(trie, shorter, trie.word[node])
-            trie.suffix[node] = found
 
 
 @tight_kernel

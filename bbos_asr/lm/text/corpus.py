@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
+import logging
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -14,7 +14,8 @@ import numpy as np
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath, open_bytes
 from bbos_asr.kernel import Bytes, Floats, Ints, tight_kernel
-from bbos_asr.lm.text.blocks import Block, read_blocks
+from bbos_asr.lm.text.blocks import read_blocks
+from bbos_asr.lm.text.mistakes import refuse_extra_columns, refuse_other_formats
 from bbos_asr.lm.text.scan import NEWLINE, skip_blanks, word_end
 from bbos_asr.lm.text.word_table import WordTable, add_word, grown, word_table
 from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, RESERVED, UNK, Vocabulary
@@ -22,13 +23,9 @@ from bbos_asr.lm.workspace import Workspace
 from bbos_asr.parallel import for_ranges, read_ahead
 from bbos_asr.progress import track
 
+log = logging.getLogger(__name__)
+
 MAX_TOKENS = (1 << 31) - 1
-_NOT_SENTENCES = {
-    rb"^[ \t]*\\data\\\s+ngram\s": "this is an ARPA model, not text. "
-    "Give one sentence a line; to combine models, use `bbos-asr mix`.",
-    rb"^1\t(?:[^\t\n]+\t){5}(?:\d+|_)(?:\t[^\t\n]+){3}$": "this is CoNLL-U, not plain text. "
-    "Give one sentence a line.",
-}
 
 
 @dataclass(frozen=True)
@@ -92,7 +89,8 @@ def read_corpus(text: Text, workspace: Workspace | None = None) -> Corpus:
     if isinstance(text, str | os.PathLike):
         with open_bytes(text) as stream:
             return _read(stream, os.fspath(text), workspace or Workspace())
-    return _read(io.BytesIO("\n".join(text).encode()), "the text", workspace or Workspace())
+    lines = "\n".join(text).encode(errors="surrogatepass")
+    return _read(io.BytesIO(lines), "the text", workspace or Workspace())
 
 
 def choose_vocabulary(
@@ -121,6 +119,7 @@ def _check_overlap(corpus: Corpus, vocabulary: Vocabulary, mapped: Corpus) -> No
             "unknown. Fold both to one case.",
             corpus.name,
         )
+    log.warning("%s: most words are unknown. Is the vocabulary the right one?", corpus.name)
 
 
 def read_on(text: Text, vocabulary: Vocabulary, workspace: Workspace | None = None) -> Corpus:
@@ -136,6 +135,7 @@ def _read(stream: BinaryIO, name: str, workspace: Workspace) -> Corpus:
     tokens, size = workspace.zeros(1 << 24, np.int32), 0
     for block in track(read_ahead(read_blocks(stream, name)), f"blocks of {name}"):
         refuse_other_formats(block, name)
+        refuse_extra_columns(block, name)
         most = size + 2 * block.stop + 2  # "a\n" makes three tokens of two bytes
         if most > len(tokens):
             larger = workspace.zeros(2 * most, np.int32)
@@ -152,14 +152,6 @@ def _read(stream: BinaryIO, name: str, workspace: Workspace) -> Corpus:
     if size == 0:
         raise InputError("the text is empty. Give one sentence a line.", name, 1)
     return Corpus(tokens[:size], Vocabulary(table.words), name)
-
-
-def refuse_other_formats(block: Block, name: StrPath) -> None:
-    if block.first_line > 1:
-        return
-    for pattern, message in _NOT_SENTENCES.items():
-        if found := re.compile(pattern, re.MULTILINE).search(block.data, 0, 1 << 16):
-            raise InputError(message, name, block.line_at(found.start()))
 
 
 @tight_kernel
