@@ -31,7 +31,7 @@ def _write_sentences(pieces: Iterable[Corpus], path: Path) -> None:
                 stream.write("".join(spelling[tokens]).replace(" \n", "\n"))
 
 
-def _text(work: Workspace, name: str) -> Path:
+def plain_text(work: Workspace, name: str) -> Path:
     """Plain text on the 20k vocabulary, so that every tool counts the same n-grams."""
 
     def make(path: Path) -> None:
@@ -45,7 +45,7 @@ def _tenfold_text(work: Workspace) -> Path:
     """Ten shuffled copies, each with a tenth of its words drawn anew, so that n-grams multiply."""
 
     def make(path: Path) -> None:
-        corpus = read_corpus(_text(work, "train"))
+        corpus = read_corpus(plain_text(work, "train"))
         sentences = np.split(corpus.tokens, np.flatnonzero(corpus.tokens == BOS)[1:])
 
         def copy(seed: int) -> Corpus:
@@ -63,7 +63,7 @@ def _tenfold_text(work: Workspace) -> Path:
 
 def _arpa(work: Workspace, name: str) -> Path:
     def train(path: Path) -> None:
-        run(bbos("train", "kn", _text(work, name), "-o", path))
+        run(bbos("train", "kn", plain_text(work, name), "-o", path))
 
     return work.cached(f"ngram-{name}.arpa", train)
 
@@ -86,7 +86,7 @@ def _same_ngram_counts(ours: str, theirs: str) -> None:
 def _training_race(
     work: Workspace, name: str, order: int, title: str, target: float, megabytes: float | None
 ) -> Race:
-    ours, theirs = _training(work, _text(work, name), order, "1G")
+    ours, theirs = _training(work, plain_text(work, name), order, "1G")
     return Race(title, ours, [Peer("lmplz -S 1G", theirs, target)], megabytes, _same_ngram_counts)
 
 
@@ -105,7 +105,7 @@ def train_small(work: Workspace) -> Race:
 def train_tenfold(work: Workspace) -> Race:
     """The default cap is `--memory 2G`."""
     ours, theirs = _training(work, _tenfold_text(work), 3, "2G")
-    tenth = _training(work, _text(work, "train"), 3, "2G")[0]
+    tenth = _training(work, plain_text(work, "train"), 3, "2G")[0]
     return Race(
         "Kneser-Ney trigram to ARPA, 128M words, --memory 2G",
         ours,
@@ -129,7 +129,7 @@ def _same_perplexity(ours: str, theirs: str) -> None:
 
 
 def perplexity(work: Workspace) -> Race:
-    arpa, text = _arpa(work, "train"), _text(work, "train")
+    arpa, text = _arpa(work, "train"), plain_text(work, "train")
     ours = work.cached("ngram-train.lm", lambda path: run(bbos("compile", arpa, "-o", path)))
     theirs = work.cached("ngram-train.klm", lambda path: run(["build_binary", arpa, path]))
     return Race(
@@ -159,7 +159,7 @@ def _halves(work: Workspace) -> list[Path]:
         def train(path: Path) -> None:
             command = bbos("train", "kn", "-", "-o", path)
             pipeline = "split -n {} {} | " + "{} " * len(command)
-            run(shell(pipeline, f"l/{half}/2", _text(work, "train"), *command))
+            run(shell(pipeline, f"l/{half}/2", plain_text(work, "train"), *command))
 
         return train
 

@@ -1,0 +1,35 @@
+from typing import Any
+
+import click
+
+from bbos_asr.cli import _ontology_options as shared
+from bbos_asr.cli._options import INPUT_FILE
+
+
+@click.command("explain")
+@shared.ontology_options()
+@click.argument("words", nargs=-1, required=True)
+@click.option("--dev", type=INPUT_FILE, help="Held-out text, to show each bin's weight too.")
+@shared.metric_option
+@shared.max_distance_option
+@shared.shuffle_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every relative.")
+def command(text: str, words: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Show a word's relatives, and what each BBOS bin gives it.
+
+    WORDS is a word, or an n-gram whose last word is explained. TEXT and the options are those of
+    `train bbos`.
+
+    \b
+    Example:
+      bbos-asr explain train.txt THE OLD HOUND --dev dev.txt
+    """
+    from bbos_asr.annotate import load_treebank
+    from bbos_asr.files import split_words
+    from bbos_asr.lm.bbos import explain, link, load_ontology
+
+    ontology, vocabulary = load_ontology(options.pop("ontology")), options.pop("vocabulary")
+    treebank = load_treebank(text, options["workers"])
+    lexicon = link(treebank, vocabulary, ontology, options.pop("shuffle_seed"))
+    table = explain(lexicon, split_words(" ".join(words)), **options)
+    click.echo(table.render("json" if as_json else "text"), nl=False)
