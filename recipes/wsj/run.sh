@@ -100,7 +100,7 @@ if in_stage 3 "language models"; then
       step save bbos-asr ppl exp/$model/model.lm "$test_text" --json -o exp/$model/full.ppl.json
   done
   if $sweep; then
-    step bbos-asr sweep "${annotated[@]}" -o exp/sweep
+    step bbos-asr sweep "${annotated[@]}" --test "$test_text" -o exp/sweep
   fi
 fi
 

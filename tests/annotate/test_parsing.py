@@ -28,6 +28,12 @@ def test_contractions_stay_whole_and_keep_both_tags():
     assert treebank.head.tolist() == [2, 2, ROOT, 4, 5, 2]
 
 
+def test_the_added_full_stop_leaves_no_trace():
+    treebank = annotate(["THE CAT SAT ON THE MAT"], ONE)
+    assert (treebank.deprel.strings()[-1], treebank.xpos.strings()[-1]) == ("pobj", "NN")
+    assert treebank.head[-1] == 3
+
+
 def test_forms_are_the_texts_own_tokens(bbos, tmp_path):
     lines = [
         "# _ <unk> 50%_& $(x) ../x <script> =1+1",
