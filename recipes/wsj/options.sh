@@ -70,6 +70,7 @@ read_options() {
   for name in "${!given[@]}"; do
     printf -v "$name" %s "${given[$name]}"
   done
+  [[ -z $results || $results == /* ]] || results=$PWD/$results
   check_values
   check_corpus
 }

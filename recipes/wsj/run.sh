@@ -23,6 +23,8 @@ has_grammar() { grammar_only "$1" || listed "$1" "$compiled_models $first_pass_g
 # ---- Set-up: everything that is downloaded is downloaded here.
 [[ ${BBOS_ASR_ROOT:-} ]] && "$BBOS_ASR_ROOT/local/setup_env.sh"
 version=$(bbos-asr --version) || die "bbos-asr is not installed. In a clone, run ./run.sh."
+# In a clone the code changes between versions too.
+[[ ${BBOS_ASR_ROOT:-} ]] && version+=$(cd "$BBOS_ASR_ROOT" && fingerprint bbos_asr)
 needs=
 annotates=false
 [[ $models =~ bbos|superarv|best || $sweep == true ]] && annotates=true
@@ -199,4 +201,5 @@ if in_stage 7 "scoring"; then
   log "The table and a report are saved in $PWD/exp/results"
   bbos-asr score "${table[@]}" $score_options -o exp/results/table.txt -o exp/results/table.md \
     -o exp/results/table.json -o exp/results/report.html
+  [[ -z $results ]] || save results_page "$@" -o "$results"
 fi

@@ -6,6 +6,10 @@ log() {
   echo "$(date +%T) $*" >&2
 }
 
+as_typed() {
+  sed -E "s#(^| )'([[:alnum:]_./:,=-]+)'#\1\2#g" <<<"${*@Q}"
+}
+
 # in_stage N TITLE: whether to run stage N.
 in_stage() {
   ((stage <= $1 && $1 <= stop_stage)) && log "Stage $1: $2"
@@ -27,7 +31,8 @@ fingerprint() {
   elif [[ $1 == /* ]]; then
     find -L "$1" -type f -printf '%P %s %T@\n' | LC_ALL=C sort | cksum
   else
-    find "$1" -type f ! -name '.*' -exec cksum {} + | LC_ALL=C sort | cksum
+    find "$1" -name __pycache__ -prune -o -type f ! -name '.*' -exec cksum {} + |
+      LC_ALL=C sort | cksum
   fi
   if [[ -f $1/wav.scp ]]; then
     awk '{ for (i = 3; i <= NF; i++) print $i; sub(/^[^ \t]+[ \t]+/, ""); print }' "$1/wav.scp" |
@@ -58,11 +63,27 @@ step() {
     return
   fi
   rm -f "$name.done"
-  line=${*@Q} && line=$(sed -E "s|'([[:alnum:]_./:,=-]+)'|\1|g" <<<"$line")
+  line=$(as_typed "$@")
   log "$line"
   echo "# $line" >"$name.log"
   "$@" 2>&1 | tee -a "$name.log" >&2 || die "that step failed. Its log is $PWD/$name.log."
   echo "$inputs$(describe "$output")" >"$name.done"
+}
+
+# results_page ARGUMENTS...: the table, under the command that made it.
+results_page() {
+  cat <<PAGE
+# Results
+
+\`\`\`console
+$(as_typed ./run.sh "$@")
+\`\`\`
+
+Models are tuned on the dev text, and weights on the dev speech. PPL is the perplexity of the test
+text, on one vocabulary and with unknown words scored. The error rates are of the test speech.
+
+PAGE
+  cat exp/results/table.md
 }
 
 # save COMMAND... -o FILE, for a command that prints its result.

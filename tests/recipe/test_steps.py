@@ -37,7 +37,10 @@ def test_a_rerun_redoes_only_what_is_outdated(folder):
     assert [row["wer"] for row in table(folder / "work").values()] == [25, 0, 0]
 
     (folder / "my text $HOME.txt").touch()
-    again = run(*OPTIONS, "--nj", 1, cwd=folder)
+    again = run(*OPTIONS, "--nj", 1, "--results", "a page.md", cwd=folder)
+    page = (folder / "a page.md").read_text()
+    assert "./run.sh --config my.conf --nj 1 --results 'a page.md'\n" in page
+    assert page.endswith((folder / "work/exp/results/table.md").read_text())
     assert redone(again) == [] and again.stdout == first.stdout
 
     (folder / "work/exp/wb/G.fst").write_bytes(b"")
