@@ -23,8 +23,8 @@ WORD_MAPS, TAG_MAPS = "wab", "tpg"
 MAPS = WORD_MAPS + TAG_MAPS
 MAX_COLUMNS = 16
 
-TAG_CHAINS = ("p1 t1 p2 t2 w1 p3 w2", "t1 b1 w1 p2 b2 w2", "a1 t1 a2 t2 b1 a3")
-WORD_CHAINS = ("p1 a1 w1 p2 w2", "b1 w1 b2 w2 w3", "a2 a1 b2")
+TAG_CHAINS = ("t1 b1 w1 p2 b2 w2", "p1 t1 a1 t2 a2 p3")
+WORD_CHAINS = ("a1 w1 a2 w2", "b1 w1 b2 w2 w3", "a2 b2 w2 a1")
 
 
 class ChainSpec(NamedTuple):

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.kernel import Floats, Ints, Mask, inline, kernel, tight_kernel
-from bbos_asr.lm.chain import ChainTable, find_event, narrow
+from bbos_asr.kernel import Floats, Ints, inline, kernel, tight_kernel
 from bbos_asr.lm.superarv.lexicon import END_TAG, Lexicon
 
 
@@ -32,167 +31,43 @@ class Beams(NamedTuple):
     previous: Ints  # the row that a hypothesis continues
 
 
-class Plans(NamedTuple):
-    """For each tag, the contexts that one beam reaches in a chain, as a tree in walking order."""
+class Grid(NamedTuple):
+    """What some queries ask of the two factors. Queries of one beam share rows and pairs."""
 
-    beam: Ints  # whose plan it is
-    size: Ints
-    context: Ints
-    parent: Ints
-    leaf: Ints  # per hypothesis: its longest context
-
-
-class Scratch(NamedTuple):
-    """Working arrays, made outside the kernels so that those count no references."""
-
-    plans: Plans
-    done: Ints  # per tag: the beam that last asked for it, and the cell that holds the answer
-    values: Ints  # per hypothesis and column
-    shared: Ints  # per hypothesis
-    path: Ints  # per depth
-    probs: Floats  # per node of a plan
-    is_seen: Mask
-
-    @classmethod
-    def of(cls, tags: int, beam: int, columns: int) -> Scratch:
-        nodes = beam * columns + 1
-        context, parent = np.empty((2, tags, nodes), np.int32)
-        owner, size = np.empty((2, tags), np.int64)
-        return cls(
-            Plans(owner, size, context, parent, np.empty((tags, beam), np.int32)),
-            np.empty((tags, 2), np.int64),
-            np.empty((beam, columns), np.int32),
-            np.empty(beam, np.int64),
-            np.empty(columns + 1, np.int64),
-            np.empty(nodes),
-            np.empty(nodes, np.bool_),
-        )
-
-
-@tight_kernel
-def add_chain(
-    table: ChainTable,
-    columns: Ints,
-    maps: Ints,
-    weight: float,
-    predicts_word: bool,
-    lexicon: Lexicon,
-    tag_probs: Floats,
-    rows: Ints,
-    queries: Queries,
-    scratch: Scratch,
-    out: Floats,
-) -> None:
-    """Add `weight` × P(tag | hypothesis), or × P(word | tag, hypothesis), to each cell.
-
-    Hypotheses share the contexts that they have in common, and so do queries of one beam.
-    """
-    plans, done, values, shared, path, probs, is_seen = scratch
-    for tag in range(len(tag_probs)):
-        plans.beam[tag] = done[tag, 0] = -1
-    for query, word in enumerate(queries.word):
-        beam, size, cell = queries.first_row[query], queries.size[query], queries.first_cell[query]
-        if query == 0 or beam != queries.first_row[query - 1]:
-            _read_columns(columns, maps, rows, beam, size, values, shared)
-        for entry in range(lexicon.first_entry[word], lexicon.first_entry[word + 1]):
-            tag = lexicon.tag[entry]
-            if done[tag, 0] == beam:
-                for row in range(size):
-                    out[cell + row] = out[done[tag, 1] + row]
-            else:
-                plan = tag if predicts_word else 0
-                if plans.beam[plan] != beam:
-                    plans.beam[plan] = beam
-                    root = narrow(table, 0, tag) if predicts_word else 0
-                    _make_plan(table, root, values, len(columns), shared, size, path, plans, plan)
-                if predicts_word:
-                    target, base = word, lexicon.word_prob[entry]
-                else:
-                    target, base = tag, tag_probs[tag]
-                    done[tag, 0], done[tag, 1] = beam, cell
-                _follow_plan(table, plans, plan, target, base, probs, is_seen)
-                for row in range(size):
-                    out[cell + row] += weight * probs[plans.leaf[plan, row]]
-            cell += size
-
-
-@inline
-def _read_columns(
-    columns: Ints, maps: Ints, rows: Ints, beam: int, size: int, values: Ints, shared: Ints
-) -> None:
-    """Each hypothesis's column values, and how many of the first it shares with the one before."""
-    for row in range(size):
-        shared[row] = 0
-        for column in range(len(columns)):
-            symbol = rows[beam + row, columns[column, 1]]
-            values[row, column] = maps[columns[column, 0], symbol] if symbol >= 0 else -1
-            if row and shared[row] == column and values[row, column] == values[row - 1, column]:
-                shared[row] += 1
-
-
-@inline
-def _make_plan(
-    table: ChainTable,
-    root: int,
-    values: Ints,
-    columns: int,
-    shared: Ints,
-    size: int,
-    path: Ints,
-    plans: Plans,
-    plan: int,
-) -> None:
-    # A tag that training never showed gets the empty context, which has no events in a word chain.
-    plans.context[plan, 0], plans.parent[plan, 0], path[0] = max(root, 0), 0, 0
-    nodes, depth = 1, 0
-    for row in range(size):
-        if shared[row] <= depth and root >= 0:
-            depth = shared[row]
-            while depth < columns:
-                context = narrow(table, plans.context[plan, path[depth]], values[row, depth])
-                if context < 0:
-                    break
-                plans.context[plan, nodes], plans.parent[plan, nodes] = context, path[depth]
-                depth += 1
-                path[depth] = nodes
-                nodes += 1
-        plans.leaf[plan, row] = path[depth]
-    plans.size[plan] = nodes
-
-
-@inline
-def _follow_plan(
-    table: ChainTable,
-    plans: Plans,
-    plan: int,
-    target: int,
-    base: float,
-    probs: Floats,
-    is_seen: Mask,
-) -> None:
-    probs[0], is_seen[0] = base, True
-    for node in range(plans.size[plan]):
-        context, parent = plans.context[plan, node], plans.parent[plan, node]
-        prob, seen = probs[parent] * table.leftover[context], is_seen[parent]
-        if seen and table.first_event[context] < table.first_event[context + 1]:
-            event = find_event(table, context, target)
-            seen = event >= 0
-            prob += table.discounted[event] if seen else 0.0
-        probs[node], is_seen[node] = prob, seen
+    row: Ints  # the hypotheses
+    pair_row: Ints  # per (hypothesis, tag): an index into `row`
+    pair_tag: Ints
+    pair: Ints  # per cell
+    word: Ints
+    word_prob: Floats
 
 
 @kernel
-def join_factors(queries: Queries, weight: Floats, of_tag: Floats, joint: Floats) -> Floats:
-    """Turn the word factor in `joint` into P(hypothesis, tag, word), and give each query's sum."""
-    totals = np.zeros(len(queries.word))
-    for query, size in enumerate(queries.size):
-        total, beam = 0.0, queries.first_row[query]
-        for cell in range(queries.first_cell[query], queries.first_cell[query + 1], size):
-            for row in range(size):
-                joint[cell + row] *= of_tag[cell + row] * weight[beam + row]
-                total += joint[cell + row]
-        totals[query] = total
-    return totals
+def lay_out(queries: Queries, lexicon: Lexicon, tags: int) -> Grid:
+    cells = queries.first_cell[-1]
+    row, word_prob = np.empty(cells, np.int64), np.empty(cells)
+    ints = np.empty((4, cells), np.int32)
+    pair_row, pair_tag, pair, cell_word = ints[0], ints[1], ints[2], ints[3]
+    first_pair = np.full(tags, -1, np.int64)
+    rows = pairs = cell = first_pair_of_beam = 0
+    for query, word in enumerate(queries.word):
+        beam, size = queries.first_row[query], queries.size[query]
+        if query == 0 or beam != queries.first_row[query - 1]:
+            for at in range(size):
+                row[rows + at] = beam + at
+            rows, first_pair_of_beam = rows + size, pairs
+        for entry in range(lexicon.first_entry[word], lexicon.first_entry[word + 1]):
+            tag = lexicon.tag[entry]
+            if first_pair[tag] < first_pair_of_beam:
+                for at in range(size):
+                    pair_row[pairs + at], pair_tag[pairs + at] = rows - size + at, tag
+                first_pair[tag] = pairs
+                pairs += size
+            for at in range(size):
+                pair[cell], cell_word[cell] = first_pair[tag] + at, word
+                word_prob[cell] = lexicon.word_prob[entry]
+                cell += 1
+    return Grid(row[:rows], pair_row[:pairs], pair_tag[:pairs], pair, cell_word, word_prob)
 
 
 @tight_kernel

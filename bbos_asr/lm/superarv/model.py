@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,14 +14,15 @@ from bbos_asr.lm.classes.model import Chain
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.states import StateTable, hash_rows
-from bbos_asr.lm.superarv.forward import Beams, Queries, Scratch, add_chain, extend, join_factors
+from bbos_asr.lm.superarv.forward import Beams, Grid, Queries, extend, lay_out
 from bbos_asr.lm.superarv.lexicon import START_TAG, Lexicon
+from bbos_asr.lm.superarv.lookup import add_probs, column_values, find_paths
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 
 MAX_ORDER = 5
 MAX_BEAM = 256
 _MERGE_WORDS = 2
-_CELLS_PER_CALL = 1 << 20
+_CELLS_PER_CALL = 1 << 15
 _NO_LUCK = np.ones(1)
 _PARENT, _WORD, _FIRST_ROW, _SIZE = range(4)
 
@@ -69,9 +71,7 @@ class SuperArvModel(LanguageModel):
 
     def tag(self, tokens: Ints, rng: np.random.Generator | None = None) -> Ints:
         """Likely tags for whole sentences, or with `rng` a draw from their posterior."""
-        scorer = SuperArvScorer(
-            self, _NO_LUCK if rng is None else 1 / rng.exponential(size=100_003)
-        )
+        scorer = SuperArvScorer(self, rng)
         at = np.flatnonzero(tokens == BOS) + 1
         states, last = np.full(len(at), scorer.start), np.zeros(len(tokens), np.int64)
         while len(at):
@@ -136,10 +136,8 @@ class SuperArvModel(LanguageModel):
 class SuperArvScorer(Scorer):
     """A state is a beam of tag hypotheses, or until it is needed just its parent and its word."""
 
-    def __init__(self, model: SuperArvModel, luck: Floats = _NO_LUCK) -> None:
-        self._model, self._luck, self._lags = model, luck, model.order - 1
-        longest = max(len(chain.columns) for chain in model.tag_chains + model.word_chains)
-        self._scratch = Scratch.of(len(model.tags), model.beam, longest)
+    def __init__(self, model: SuperArvModel, rng: np.random.Generator | None = None) -> None:
+        self._model, self._rng, self._lags = model, rng, model.order - 1
         self._rows = StateTable(2 * self._lags, np.int32)
         self._weight, self._previous = StateTable(1, np.float64), StateTable(1, np.int64)
         self._states = StateTable(4, np.int64)
@@ -179,39 +177,53 @@ class SuperArvScorer(Scorer):
 
     def _step(self, states: Ints, words: Ints, to_open: Ints | None) -> Floats:
         first_row, size = self.beams(states)
-        first_entry = self._model.lexicon.first_entry
-        first_cell = np.append(0, np.cumsum(size * (first_entry[words + 1] - first_entry[words])))
+        first_cell = self._first_cells(size, words)
         cuts = np.searchsorted(first_cell, np.arange(0, first_cell[-1], _CELLS_PER_CALL))
         cuts = np.unique(np.append(cuts, len(words))).tolist()
         probs = np.empty(len(words))
-        for a, b in zip(cuts, cuts[1:], strict=False):
+        for a, b in pairwise(cuts):
             queries = Queries(
                 first_row[a:b], size[a:b], words[a:b], first_cell[a : b + 1] - first_cell[a]
             )
-            of_tag = self._factor(self._model.tag_chains, queries, predicts_word=False)
-            joint = self._factor(self._model.word_chains, queries, predicts_word=True)
-            probs[a:b] = join_factors(queries, self._weight.rows.ravel(), of_tag, joint)
+            joint = self._joint_probs(queries)
+            probs[a:b] = np.add.reduceat(joint, queries.first_cell[:-1])
             if to_open is not None:
                 self._open(to_open[a:b], queries, joint)
         return probs
 
-    def _factor(self, chains: list[Chain], queries: Queries, *, predicts_word: bool) -> Floats:
-        model, cells = self._model, np.zeros(queries.first_cell[-1])
-        for columns, table, weight in chains:
-            add_chain(
-                table,
-                columns,
-                model.maps,
-                weight,
-                predicts_word,
-                model.lexicon,
-                model.tag_probs,
-                self._rows.rows,
-                queries,
-                self._scratch,
-                cells,
-            )
-        return cells
+    def _joint_probs(self, queries: Queries) -> Floats:
+        """P(hypothesis, tag, word) in each cell."""
+        model, rows = self._model, self._rows.rows
+        grid = lay_out(queries, model.lexicon, len(model.tags))
+        of_tag, base = np.zeros(len(grid.pair_tag)), model.tag_probs.take(grid.pair_tag)
+        for columns, table, weight in model.tag_chains:
+            paths = find_paths(table, column_values(columns, model.maps, rows, grid.row))
+            add_probs(table, paths, grid.pair_row, grid.pair_tag, base, weight, of_tag)
+        of_tag *= self._weight.rows.take(grid.row.take(grid.pair_row))
+        # A chain that reads no earlier tags has one answer for a whole beam.
+        ones = np.ones_like(queries.size)
+        narrow = Queries(
+            queries.first_row, ones, queries.word, self._first_cells(ones, queries.word)
+        )
+        tags = np.diff(narrow.first_cell)
+        narrow_grid = lay_out(narrow, model.lexicon, len(model.tags))
+        of_word = np.zeros(len(narrow_grid.pair))
+        self._add_word_probs(narrow_grid, of_word, reading_tags=False)
+        of_word = of_word.repeat(queries.size.repeat(tags))
+        self._add_word_probs(grid, of_word, reading_tags=True)
+        return of_word * of_tag.take(grid.pair)
+
+    def _add_word_probs(self, grid: Grid, out: Floats, *, reading_tags: bool) -> None:
+        for columns, table, weight in self._model.word_chains:
+            if (columns[:, 1] >= self._lags).any() == reading_tags:
+                rows = grid.row.take(grid.pair_row)
+                values = column_values(columns, self._model.maps, self._rows.rows, rows)
+                paths = find_paths(table, np.vstack([grid.pair_tag, values]))
+                add_probs(table, paths, grid.pair, grid.word, grid.word_prob, weight, out)
+
+    def _first_cells(self, size: Ints, words: Ints) -> Ints:
+        first_entry = self._model.lexicon.first_entry
+        return np.append(0, np.cumsum(size * (first_entry[words + 1] - first_entry[words])))
 
     def _open(self, states: Ints, queries: Queries, joint: Floats) -> None:
         model = self._model
@@ -229,12 +241,11 @@ class SuperArvScorer(Scorer):
             model.remembered,
             self._rows.rows,
             model.min_share,
-            self._luck,
+            _NO_LUCK if self._rng is None else 1 / self._rng.exponential(size=len(joint)),
             np.empty((2, model.beam), np.int64),
             np.empty((2, model.beam)),
             beams,
         )
-        self._luck = np.roll(self._luck, -filled)
         self._states.rows[states, _FIRST_ROW] = len(self._rows) + beams.size.cumsum() - beams.size
         self._states.rows[states, _SIZE] = beams.size
         self._rows.add(beams.rows[:filled])
