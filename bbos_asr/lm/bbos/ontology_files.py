@@ -26,6 +26,8 @@ Relation = tuple[str, str, str]
 OntologySource = Ontology | StrPath | Sequence[StrPath] | None
 
 RELATIONS = ("related", "synonym", "is-a")
+_RELATION_OF_KEY = {name.replace("-", ""): name for name in RELATIONS} | {"broader": "is-a"}
+_HEADERS = {("source", "target"), ("from", "to"), ("word1", "word2")}
 _RDF_FORMATS = {".ttl": "turtle", ".nt": "turtle", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
 _RDF_OPENINGS = {r"(?i)@?(prefix|base)\s.*<|<\w+:\S*>\s": "turtle", r"<[?!]|<rdf:RDF": "xml"}
 
@@ -90,37 +92,38 @@ def read_relations(path: StrPath) -> list[Relation]:
     if opening.startswith(("{", "[")):
         raise InputError("JSON is not read. Give an edge list, or SKOS as Turtle or RDF/XML.", path)
     if formats:
-        relations = list(_skos_relations(_parse_rdf(lines, formats[0], path)))
+        relations = _skos_relations(_parse_rdf(lines, formats[0], path))
         remedy = "Give concepts a skos:prefLabel, and skos:broader, narrower, related or altLabel."
     else:
-        relations = [_edge(line, path, number) for number, line in content]
+        relations = list(_edges(content, path))
         remedy = "Give two related words a line."
     if all(key_of(a) == key_of(b) for a, b, _ in relations):
         raise InputError(f"the ontology relates no words. {remedy}", path)
     return relations
 
 
-def _edge(line: str, path: StrPath, number: int) -> Relation:
-    fields = split_words(line)
-    if "\t" in line or "," in line:
+def _edges(lines: list[tuple[int, str]], path: StrPath) -> Iterator[Relation]:
+    for number, line in lines:
+        line = re.sub(r"\s#\s.*", "", line)
+        delimiter = next((mark for mark in "\t;," if mark in line), " ")
         try:
-            cells = next(csv.reader([line], delimiter="\t" if "\t" in line else ","))
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         except csv.Error as error:
             raise InputError(f"{error}. Give two related words a line.", path, number) from error
         fields = [" ".join(words) for words in map(split_words, cells) if words]
-    match fields:
-        case [a, b]:
-            return a, b, "related"
-        case [a, b, kind] if kind.lower() in RELATIONS:
-            return a, b, kind.lower()
-        case [a, kind, b] if kind.lower() in RELATIONS:
-            return a, b, kind.lower()
-    raise InputError(
-        f"expected two words, and perhaps their relation ({', '.join(RELATIONS)}). "
-        "Where a name has blanks, part the fields with tabs or commas.",
-        path,
-        number,
-    )
+        keys = [re.sub("[-_ ]", "", field.lower()) for field in fields]
+        if not fields or (number == lines[0][0] and tuple(keys[:2]) in _HEADERS):
+            continue
+        named = [at for at in (2, 1) if len(fields) == 3 and keys[at] in _RELATION_OF_KEY]
+        kind = _RELATION_OF_KEY[keys[named[0]]] if named else "related"
+        if len(fields) != 2 and not named:
+            raise InputError(
+                f"expected two words, and perhaps their relation ({', '.join(RELATIONS)}). "
+                "Put a name with blanks in quotes, or part the fields with tabs or commas.",
+                path,
+                number,
+            )
+        yield fields[0], fields[3 - named[0] if named else 1], kind
 
 
 def _parse_rdf(lines: list[tuple[int, str]], format: str, path: StrPath) -> Any:
@@ -134,7 +137,7 @@ def _parse_rdf(lines: list[tuple[int, str]], format: str, path: StrPath) -> Any:
         raise InputError(f"this is not well-formed SKOS ({reason}). Mend it.", path) from error
 
 
-def _skos_relations(graph: Any) -> Iterator[Relation]:
+def _skos_relations(graph: Any) -> list[Relation]:
     """A concept is a node under one preferred label, English if it has several."""
     skos = require("rdflib", "ontology").SKOS
     labels = defaultdict(list)
@@ -156,4 +159,4 @@ def _skos_relations(graph: Any) -> Iterator[Relation]:
         links |= {(*sorted(ends, key=str), "related") for ends in graph.subject_objects(predicate)}
     # A concept without a label still joins its neighbours, under a name that no word has.
     relations += [(names.get(a, f"\0{a}"), names.get(b, f"\0{b}"), kind) for a, b, kind in links]
-    return iter(sorted(relations) if names else [])
+    return sorted(relations) if names else []
