@@ -44,8 +44,8 @@ def annotate_file(
     text: StrPath, output: StrPath, workers: Workers | None = None, parser: str = DEFAULT_PARSER
 ) -> None:
     """Write CoNLL-U for a text of one sentence a line, holding only a few shards in memory."""
-    with _rereadable(text) as path:
-        if _is_conllu(path):
+    with rereadable(text) as path:
+        if is_conllu(path):
             raise InputError("this is CoNLL-U already. Give one sentence a line.", text)
         count = sum(1 for _ in _shards(read_lines(path), text))  # a bad line fails early
         write_conllu(_parse_shards(_shards(read_lines(path), text), count, workers, parser), output)
@@ -55,8 +55,8 @@ def load_treebank(
     path: StrPath, workers: Workers | None = None, parser: str = DEFAULT_PARSER
 ) -> Treebank:
     """Read CoNLL-U, or annotate plain text. Annotations are kept in the cache for the next call."""
-    with _rereadable(path) as source:
-        if _is_conllu(source):
+    with rereadable(path) as source:
+        if is_conllu(source):
             return read_conllu(source)
         cached = cache_dir() / "annotations" / f"{_digest(source, parser)}.conllu.gz"
         if cached.is_file():
@@ -72,7 +72,7 @@ def load_treebank(
 
 
 @contextmanager
-def _rereadable(path: StrPath) -> Iterator[StrPath]:
+def rereadable(path: StrPath) -> Iterator[StrPath]:
     """`path` itself, or a scratch copy of standard input or a pipe."""
     if str(path) != "-" and Path(path).is_file():
         yield path
@@ -83,7 +83,7 @@ def _rereadable(path: StrPath) -> Iterator[StrPath]:
         yield copy.name
 
 
-def _is_conllu(path: StrPath) -> bool:
+def is_conllu(path: StrPath) -> bool:
     with open_bytes(path) as stream:
         return ".conllu" in Path(path).suffixes or looks_like_conllu(stream.read(1 << 16))
 

@@ -12,6 +12,13 @@ from bbos_asr.cli.train._options import order_option, vocabulary_option
 dev_option = click.option(
     "--dev", type=INPUT_FILE, required=True, help="Held-out plain text to tune on."
 )
+ontology_option = click.option(
+    "--ontology",
+    multiple=True,
+    metavar="FILE",
+    help="Your own relations, as an edge list or SKOS. Repeat it for more files, "
+    "or for `wordnet` as well.  [default: wordnet]",
+)
 shuffle_option = click.option(
     "--shuffle-ontology",
     "shuffle_seed",
@@ -48,13 +55,7 @@ def ontology_options(order: int = 3) -> Callable[[Command], Command]:
                 default=1_000_000,
                 help="Past this size, a bin's smallest counts are cut off.",
             ),
-            click.option(
-                "--ontology",
-                multiple=True,
-                metavar="FILE",
-                help="Your own relations, as an edge list or SKOS. Repeat it for more files, "
-                "or for `wordnet` as well.  [default: wordnet]",
-            ),
+            ontology_option,
             vocabulary_option,
             order_option(order),
             click.argument("text", type=INPUT_FILE),

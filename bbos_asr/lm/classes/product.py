@@ -15,11 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
-from bbos_asr.lm.chain import stored_tree
-from bbos_asr.lm.classes.columns import PREDICTED, stored_columns, stored_maps, words_back
-from bbos_asr.lm.fields import Fields, array_field
-from bbos_asr.lm.sorting import search
+from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.classes.columns import PREDICTED, stored_maps, words_back
+from bbos_asr.lm.classes.experts import Expert, add_scores, reaches
+from bbos_asr.lm.fields import Fields
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.lm.window import WindowModel
 
@@ -31,6 +30,10 @@ class Choices(NamedTuple):
 
     target: Ints
     candidates: Ints
+
+    def offsets(self, rows: Ints) -> Ints:
+        """Where each window's candidates start, when all stand in one array, and their end."""
+        return np.append(0, np.cumsum(self.candidates[rows[:, 0]], dtype=np.int64))
 
 
 def choices_of(classes: Ints) -> tuple[Choices, Choices]:
@@ -50,20 +53,9 @@ def choices_of(classes: Ints) -> tuple[Choices, Choices]:
     )
 
 
-class Expert(NamedTuple):
-    """A tree of contexts as in `ChainTable`, whose events add to their target's log score."""
-
-    columns: Ints  # as in `ChainLayout`
-    first_child: Ints
-    value: Ints
-    first_event: Ints
-    target: Ints  # as in `Choices`
-    weight: Floats
-
-
 @dataclass(eq=False, repr=False)
 class ProductModel(WindowModel):
-    """P(class | history) × P(word | class, history), each a softmax over its experts' weights."""
+    """P(class | history) × P(word | class, history), each a softmax over its experts' scores."""
 
     vocabulary: Vocabulary
     maps: Ints  # (maps, words)
@@ -78,7 +70,8 @@ class ProductModel(WindowModel):
         return choices_of(self.maps[PREDICTED])
 
     def window_probs(self, rows: Ints) -> Floats:
-        words, histories = rows[:, 0], rows[:, 1 : 1 + self.history_words]
+        rows = rows[:, : 1 + self.history_words]
+        words, histories = rows[:, 0], rows[:, 1:]
         of_class, of_word = self._choices
         is_new = np.ones(len(rows), np.bool_)
         is_new[1:] = (histories[1:] != histories[:-1]).any(axis=1)
@@ -103,8 +96,8 @@ class ProductModel(WindowModel):
     ) -> Floats:
         """The probability of each word's target in its row. `row_of_word` never falls."""
         probs = np.empty(len(words))
-        offsets = np.concatenate([[0], np.cumsum(choices.candidates[rows[:, 0]], dtype=np.int64)])
-        contexts = [find_contexts(expert, self.maps, rows) for expert in experts]
+        offsets, reach = choices.offsets(rows), reaches(rows)
+        contexts = [expert.contexts(self.maps, rows) for expert in experts]
         starts = np.unique(offsets.searchsorted(range(0, offsets[-1], _CANDIDATES_PER_PIECE)))
         edges = np.union1d(starts, [len(rows)]).astype(np.int64)
         for first, stop in pairwise(edges):
@@ -112,7 +105,7 @@ class ProductModel(WindowModel):
             # The slack takes the targets of a forged table, which lie below the vocabulary's size.
             scores = np.zeros(own[-1] + len(self.vocabulary), np.float32)
             for expert, found in zip(experts, contexts, strict=True):
-                _add_weights(expert, found[first:stop], own, scores)
+                add_scores(expert, found[first:stop], reach[first:stop], own, scores)
             asked = slice(*row_of_word.searchsorted([first, stop]))
             slots = own[row_of_word[asked] - first] + choices.target[words[asked]]
             probs[asked] = softmax(scores[: own[-1]], own)[slots]
@@ -125,13 +118,10 @@ class ProductModel(WindowModel):
     @classmethod
     def from_fields(cls, fields: Fields) -> ProductModel:
         maps = stored_maps(fields)
-
-        def expert(stored: Fields) -> Expert:
-            tree = stored_tree(stored, maps.shape[1])
-            weight = array_field(stored, "weight", np.float32, len(tree[-1]))
-            return Expert(stored_columns(stored, maps), *tree, weight)
-
-        factors = (list(map(expert, fields[name])) for name in ("class_experts", "word_experts"))
+        factors = (
+            [Expert.from_fields(stored, maps) for stored in fields[name]]
+            for name in ("class_experts", "word_experts")
+        )
         return cls(fields["vocabulary"], maps, *factors)
 
 
@@ -142,38 +132,3 @@ def softmax(scores: Floats, offsets: Ints) -> Floats:
     np.exp(scores, out=scores)
     scores /= np.add.reduceat(scores, offsets[:-1]).repeat(sizes)
     return scores
-
-
-def find_contexts(expert: Expert, maps: Ints, rows: Ints) -> Ints:
-    """Each row's context at each depth of the chain, or -1."""
-    contexts = np.zeros((len(rows), len(expert.columns) + 1), np.int32)
-    _find_contexts(expert, maps, rows, contexts)
-    return contexts
-
-
-@tight_kernel
-def _find_contexts(expert: Expert, maps: Ints, rows: Ints, contexts: Ints) -> None:
-    for depth in range(len(expert.columns)):
-        class_of, lag = maps[expert.columns[depth, 0]], expert.columns[depth, 1]
-        for row in range(len(rows)):
-            shorter, word = contexts[row, depth], rows[row, lag]
-            contexts[row, depth + 1] = -1
-            if shorter >= 0 and word >= 0:
-                first, stop = expert.first_child[shorter], expert.first_child[shorter + 1]
-                contexts[row, depth + 1] = search(expert.value, first, stop, class_of[word])
-
-
-@inline
-def events_of(expert: Expert, context: int) -> range:
-    """Unsigned, which spares each index the test for a negative one."""
-    return range(np.uint32(expert.first_event[context]), np.uint32(expert.first_event[context + 1]))
-
-
-@tight_kernel
-def _add_weights(expert: Expert, contexts: Ints, offsets: Ints, scores: Floats) -> None:
-    for row in range(len(contexts)):
-        own = scores[offsets[row] :]
-        for context in contexts[row]:
-            if context >= 0:
-                for event in events_of(expert, context):
-                    own[np.uint32(expert.target[event])] += expert.weight[event]

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.kernel import Floats, Mask, tight_kernel
+from bbos_asr.kernel import Floats, Ints, Mask, tight_kernel
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB
 from bbos_asr.lm.ngram.counting import trie_with_suffixes
 from bbos_asr.lm.ngram.fitting import fit_ngrams, normalised
@@ -30,10 +30,8 @@ def prune(
         raise InputError("give either a threshold or a largest number of n-grams.")
     if threshold is not None and not 0 <= threshold < math.inf:
         raise InputError("the threshold may not be negative. A usual one is 1e-7.")
-    if max_ngrams is not None and max_ngrams < model.ngram_counts[0]:
-        raise InputError(
-            f"the {model.ngram_counts[0]} unigrams always stay, so allow at least that many n-grams."
-        )
+    if max_ngrams is not None:
+        check_room(model.ngram_counts[0], max_ngrams)
     if threshold == 0 or model.order == 1 or sum(model.ngram_counts) <= (max_ngrams or 0):
         return model
     model = _with_all_suffixes(model)
@@ -44,7 +42,26 @@ def prune(
         keep = _largest(worth, 1 + model.is_closed + max_ngrams)
     else:
         keep = worth >= math.log1p(threshold or 0)
-    trie, old_node = subset(model.trie, keep)
+    return _refitted(model, target, *subset(model.trie, keep))
+
+
+def shorten(model: NgramModel, order: int) -> NgramModel:
+    """Drop the n-grams above `order`, and refit the rest to stand in for them."""
+    if order >= model.order:
+        return model
+    model = _with_all_suffixes(model)
+    first_child, word, suffix, first_node = model.trie
+    histories, size = first_node[order : order + 2]
+    trie = Trie(first_child[: histories + 1], word[:size], suffix[:size], first_node[: order + 2])
+    return _refitted(model, marginals(model), trie, np.arange(size))
+
+
+def check_room(unigrams: int, max_ngrams: int) -> None:
+    if max_ngrams < unigrams:
+        raise InputError(f"the {unigrams} unigrams always stay, so allow at least as many n-grams.")
+
+
+def _refitted(model: NgramModel, target: Marginals, trie: Trie, old_node: Ints) -> NgramModel:
     kept = Marginals(target.of_history[old_node[: trie.histories]], target.of_ngram[old_node])
     before = model.log10_prob[old_node]
     prob = refit(trie, kept, 10.0 ** before.astype(np.float64))

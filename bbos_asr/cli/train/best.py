@@ -1,0 +1,32 @@
+from typing import Any
+
+import click
+
+from bbos_asr.cli._ontology_options import dev_option, ontology_option
+from bbos_asr.cli._options import INPUT_FILE, workers_options
+from bbos_asr.cli.train._options import model_output, order_option, vocabulary_option
+
+
+@click.command("best")
+@click.argument("text", type=INPUT_FILE)
+@dev_option
+@order_option(6)
+@vocabulary_option
+@ontology_option
+@workers_options
+@model_output
+def command(output: str, **options: Any) -> None:
+    """The strongest model there is here. It prints what each component adds.
+
+    TEXT is CoNLL-U, or plain text, which is annotated first if it is English.
+
+    \b
+    Example:
+      bbos-asr train best train.txt --dev dev.txt --vocab words.txt -o best.lm
+    """
+    from bbos_asr.lm import save_model
+    from bbos_asr.lm.best import train_best
+
+    best = train_best(**options)
+    save_model(best.model, output)
+    click.echo(best.report.render(), nl=False, err=output == "-")

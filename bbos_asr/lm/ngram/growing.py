@@ -1,0 +1,103 @@
+"""A back-off n-gram grown to fit any model: the n-grams that it finds likely, seen or not."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bbos_asr.kernel import Floats, Ints, tight_kernel
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
+from bbos_asr.lm.ngram.fitting import normalised
+from bbos_asr.lm.ngram.marginals import marginals
+from bbos_asr.lm.ngram.model import NgramModel
+from bbos_asr.lm.ngram.trie import Trie, TrieBuilder, find_children
+from bbos_asr.lm.sorting import count_pairs, rank_pairs
+from bbos_asr.lm.vocabulary import BOS, EOS
+from bbos_asr.parallel import thread_map
+from bbos_asr.progress import track
+
+_STEPS_PER_DECADE = 200
+_NGRAMS_PER_BATCH = 1 << 16
+
+
+def grow(source: LanguageModel, seen: Trie, proposals: list[int]) -> NgramModel:
+    """The `seen` n-grams, which hold every suffix, and some of each order from 2 that are likely.
+
+    Each order is proposed by the one below: its histories by how often the text of that shorter
+    model shows them, and their words by its probabilities. The source then scores them all.
+    """
+    builder, words = TrieBuilder(len(source.vocabulary)), np.arange(len(source.vocabulary))
+    scorer = source.scorer()
+    unigrams = scorer.advance(np.full(len(words), scorer.no_history), words)[0]
+    unigrams[BOS] = IMPOSSIBLE_LOG10_PROB
+    log10_prob = np.append(0, unigrams).astype(np.float32)
+    model = normalised(source.vocabulary, builder.finish(), log10_prob)
+    seen_parent, node_of_seen = seen.parents(), np.arange(len(seen.word), dtype=np.int32)
+    for order, count in enumerate(proposals, 2):
+        own = slice(*seen.nodes_of(order))
+        of_seen = node_of_seen[seen_parent[own]], seen.word[own]
+        both = map(np.concatenate, zip(of_seen, _likeliest(model, count), strict=True))
+        builder.add_order(*count_pairs(*both)[:2])
+        trie = builder.finish()
+        node_of_seen[own] = find_children(trie, *of_seen)
+        log10_prob = np.concatenate([log10_prob, *_highest_order_scores(source, trie)])
+        model = normalised(source.vocabulary, trie, log10_prob)
+    return model
+
+
+def _likeliest(model: NgramModel, count: int) -> tuple[Ints, Ints]:
+    """At most `count` histories and words, one order up. Their suffixes are all listed."""
+    trie = model.trie
+    first, stop = trie.nodes_of(trie.order)
+    word, of_ngram = trie.word[first:stop], marginals(model).of_ngram[first:stop]
+    if trie.order == 1:
+        of_ngram[BOS] = of_ngram[EOS]
+    history_cost = _steps(np.log10(np.maximum(of_ngram * (word != EOS), 1e-38)))
+    # With each shorter history's words in order of cost, a history takes a run of them.
+    cost = _steps(model.log10_prob[first:stop])
+    cheapest = np.argsort(rank_pairs(trie.parents()[first:stop], cost).rank, kind="stable")
+    cost, shorter = cost[cheapest], trie.suffix[first:stop]
+    starts, stops = trie.first_child[shorter] - first, trie.first_child[shorter + 1] - first
+    sizes = np.zeros(len(word), np.int64)
+    affordable, too_dear = -1, 30 * _STEPS_PER_DECADE
+    while too_dear - affordable > 1:
+        limit = (affordable + too_dear) // 2
+        _count_within(cost, starts, stops, limit - history_cost, sizes)
+        affordable, too_dear = (limit, too_dear) if sizes.sum() <= count else (affordable, limit)
+    _count_within(cost, starts, stops, affordable - history_cost, sizes)
+    taken = np.arange(sizes.sum()) + (starts - (np.cumsum(sizes) - sizes)).repeat(sizes)
+    return np.arange(first, stop, dtype=np.int32).repeat(sizes), word[cheapest[taken]]
+
+
+def _steps(log10_probs: Floats) -> Ints:
+    return (-log10_probs.clip(-38, 0) * _STEPS_PER_DECADE).astype(np.int32)
+
+
+def _highest_order_scores(source: LanguageModel, trie: Trie) -> list[Floats]:
+    parent = trie.parents()
+
+    def score(first: int) -> Floats:
+        scorer = source.scorer()
+
+        def states_before(nodes: Ints) -> Ints:
+            histories, which = np.unique(parent[nodes], return_inverse=True)
+            if histories[0] == 0:
+                return np.full(len(nodes), scorer.no_history)
+            states = scorer.advance(states_before(histories), trie.word[histories])[1]
+            return np.where(histories == 1 + BOS, scorer.start, states)[which]
+
+        nodes = np.arange(first, min(first + _NGRAMS_PER_BATCH, len(trie.word)))
+        return scorer.advance(states_before(nodes), trie.word[nodes])[0].astype(np.float32)
+
+    batches = range(*trie.nodes_of(trie.order), _NGRAMS_PER_BATCH)
+    return list(track(thread_map(score, batches), f"Scoring {trie.order}-grams", len(batches)))
+
+
+@tight_kernel
+def _count_within(cost: Ints, starts: Ints, stops: Ints, limits: Ints, sizes: Ints) -> None:
+    """How many of each sorted run of costs lie within its limit."""
+    for at in range(len(limits)):
+        low, high = starts[at], stops[at]
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if cost[middle] <= limits[at] else (low, middle)
+        sizes[at] = low - starts[at]
