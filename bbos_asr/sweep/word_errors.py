@@ -43,7 +43,7 @@ class Recognition:
             ),
         ):
             read_transcripts(references)
-            self.rescorer.removes_old_lm(next(read_lattices(source, self.rescorer.words)))
+            self.rescorer.removes_old_lm(next(read_lattices(source, self.rescorer.table.copy())))
 
 
 class Recognised(NamedTuple):
@@ -72,14 +72,14 @@ def _choose(recognition: Recognition, shard: tuple[list[Trial], Mixture]) -> Tri
     trials, all_bins = shard
     rescorer = replace(recognition.rescorer, lms=all_bins.components)
     references = dict(read_transcripts(recognition.tune.references))
-    batches = list(read_lattices(recognition.tune.source, rescorer.words))
+    batches = list(read_lattices(recognition.tune.source, rescorer.table.copy()))
     start = rescorer.completed(default_weights(batches[0].origin))
     check_fit(batches[0], rescorer, start)
     batches = [rescorer(batch, start)[0] for batch in batches]
 
     def mixed(batch: Lattices, trial: Trial) -> Lattices:
         costs = dict(batch.arcs.costs)
-        columns = np.array([costs.pop(name) for name in rescorer.columns])[[0, *trial.bins]]
+        columns = np.array([costs.pop(name) for name in rescorer.lm_columns])[[0, *trial.bins]]
         cost = -_LN10 * interpolate(columns / -_LN10, np.array(trial.weights))
         return batch.with_costs(costs | {"lm1": cost})
 
