@@ -11,25 +11,26 @@ import numpy as np
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.chain import count_chain
-from bbos_asr.lm.classes.model import Chain
 from bbos_asr.lm.discount_tuning import held_out_probs, tune_parameters
 from bbos_asr.lm.mixture import tune_weights
+from bbos_asr.lm.superarv.model import Chain
 from bbos_asr.lm.vocabulary import BOS
 from bbos_asr.parallel import thread_map
 
-WORD_MAPS, TAG_MAPS = "wab", "tpg"
+WORD_MAPS, TAG_MAPS = "wabc", "tpg"
 """A word, and its class among few and among many; a tag, its category, and that with its side."""
 
 MAPS = WORD_MAPS + TAG_MAPS
 MAX_COLUMNS = 16
 
 TAG_CHAINS = ("t1 b1 w1 p2 b2 w2", "p1 t1 a1 t2 a2 p3")
-WORD_CHAINS = ("a1 w1 a2 w2", "b1 w1 b2 w2 w3", "a2 b2 w2 a1")
+WORD_CHAINS = ("b1 w1 w2 w3", "a1 w1 a2 w2", "b0: a2 a1 b2", "c0: c1 w1 c2")
 
 
 class ChainSpec(NamedTuple):
     columns: Ints  # (columns, 2): a map, and a place in a hypothesis
     depths: list[int]  # how many columns each level keeps
+    target_map: int
 
 
 def parse_chain(chain: str, order: int, *, shorten: bool = False) -> ChainSpec:
@@ -38,6 +39,9 @@ def parse_chain(chain: str, order: int, *, shorten: bool = False) -> ChainSpec:
     With `shorten`, columns beyond the order are left out and not refused.
     """
     columns, depths = [], [0]
+    target, _, chain = (part.strip() for part in chain.rpartition(":"))
+    if not re.fullmatch(f"([{WORD_MAPS}]0)?", target):
+        raise InputError(f"a chain cannot predict {target!r}. Write a word's class, as in b0.")
     for level in chain.split():
         for name in level.split("+"):
             if not re.fullmatch(f"[{MAPS}][1-9]", name):
@@ -53,7 +57,11 @@ def parse_chain(chain: str, order: int, *, shorten: bool = False) -> ChainSpec:
         depths.append(len(columns))
     if len(columns) > MAX_COLUMNS:
         raise InputError(f"a chain may have {MAX_COLUMNS} columns. Split it into several.")
-    return ChainSpec(np.array(columns, np.int32).reshape(-1, 2), sorted(set(depths)))
+    return ChainSpec(
+        np.array(columns, np.int32).reshape(-1, 2),
+        sorted(set(depths)),
+        MAPS.index(target[:1] or "w"),
+    )
 
 
 class TaggedText(NamedTuple):
@@ -94,34 +102,41 @@ class Factor:
 
     def _events(self, spec: ChainSpec, text: TaggedText) -> tuple[list[Ints], Ints]:
         columns = [self._maps[map_][text.history[place]] for map_, place in spec.columns]
-        return ([text.tag, *columns], text.word) if self._predicts_word else (columns, text.tag)
+        if self._predicts_word:
+            return [text.tag, *columns], self._maps[spec.target_map][text.word]
+        return columns, text.tag
 
-    def tune(self, dev: TaggedText, base: Floats) -> None:
-        """Fit each chain's smoothing, given the others, and then the weights."""
+    def tune(self, dev: TaggedText, bases: Sequence[Floats], shares: Sequence[Floats]) -> None:
+        """Fit each chain's smoothing, given the others, and then the weights.
+
+        `bases` and `shares` are as in `Targets`, for each chain and token.
+        """
         statistics = [
             counts.held_out(*self._events(spec, dev))
             for spec, counts in zip(self._specs, self._counts, strict=True)
         ]
-        probs = np.array(
-            [held_out_probs(s, base, p) for s, p in zip(statistics, self._parameters, strict=True)]
-        )
+
+        def chain_probs(index: int) -> Floats:
+            own = held_out_probs(statistics[index], bases[index], self._parameters[index])
+            return own * shares[index]
+
+        probs = np.array(list(map(chain_probs, range(len(self._specs)))))
         for index, weight in enumerate(self._weights):
-            others = np.einsum(
-                "k,kn->n", np.delete(self._weights, index), np.delete(probs, index, 0)
-            )
+            probs[index] = 0
+            others = np.einsum("k,kn->n", self._weights, probs)
             self._parameters[index] = tune_parameters(
                 statistics[index],
-                base,
+                bases[index],
                 self._parameters[index],
                 denominators=True,
-                others=others / max(weight, 1e-3),
+                others=others / (max(weight, 1e-3) * shares[index]),
             )
-            probs[index] = held_out_probs(statistics[index], base, self._parameters[index])
+            probs[index] = chain_probs(index)
         self._weights = tune_weights(probs)
 
     def chains(self) -> list[Chain]:
         parts = zip(self._specs, self._counts, self._parameters, self._weights, strict=True)
         return [
-            Chain(spec.columns, counts.table(values), float(weight))
+            Chain(spec.columns, spec.target_map, counts.table(values), float(weight))
             for spec, counts, values, weight in parts
         ]

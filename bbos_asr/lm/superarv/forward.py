@@ -38,16 +38,15 @@ class Grid(NamedTuple):
     pair_row: Ints  # per (hypothesis, tag): an index into `row`
     pair_tag: Ints
     pair: Ints  # per cell
-    word: Ints
-    word_prob: Floats
+    entry: Ints  # per cell: its word and tag in the lexicon
 
 
 @kernel
 def lay_out(queries: Queries, lexicon: Lexicon, tags: int) -> Grid:
     cells = queries.first_cell[-1]
-    row, word_prob = np.empty(cells, np.int64), np.empty(cells)
+    row = np.empty(cells, np.int64)
     ints = np.empty((4, cells), np.int32)
-    pair_row, pair_tag, pair, cell_word = ints[0], ints[1], ints[2], ints[3]
+    pair_row, pair_tag, pair, cell_entry = ints[0], ints[1], ints[2], ints[3]
     first_pair = np.full(tags, -1, np.int64)
     rows = pairs = cell = first_pair_of_beam = 0
     for query, word in enumerate(queries.word):
@@ -64,10 +63,9 @@ def lay_out(queries: Queries, lexicon: Lexicon, tags: int) -> Grid:
                 first_pair[tag] = pairs
                 pairs += size
             for at in range(size):
-                pair[cell], cell_word[cell] = first_pair[tag] + at, word
-                word_prob[cell] = lexicon.word_prob[entry]
+                pair[cell], cell_entry[cell] = first_pair[tag] + at, entry
                 cell += 1
-    return Grid(row[:rows], pair_row[:pairs], pair_tag[:pairs], pair, cell_word, word_prob)
+    return Grid(row[:rows], pair_row[:pairs], pair_tag[:pairs], pair, cell_entry)
 
 
 @tight_kernel

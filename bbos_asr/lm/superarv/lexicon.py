@@ -12,12 +12,19 @@ from bbos_asr.lm.vocabulary import BOS, EOS
 
 START_TAG, END_TAG = 0, 1
 MAX_TAGS_PER_WORD = 24
-_MIN_SHARE = 0.01
+_MIN_SHARE = 0.04
 _MIN_COUNT = 20  # a common word keeps a tag that it had this often, however small its share
 _RARE_WORD_COUNT = 10
 _ENDING_LETTERS = 3
-_GUESS_COUNT, _CATEGORY_COUNT = 0.5, 4.0  # how many occurrences each prior is worth
-_POWER = 0.5
+_GUESS_COUNT, _CATEGORY_COUNT = 0.7, 10.0  # how many occurrences each prior is worth
+
+
+class Targets(NamedTuple):
+    """For each entry: P(word | tag, history) = P(`target` | tag, history) × `share`."""
+
+    target: Ints
+    base: Floats  # P(target | tag) below every level
+    share: Floats
 
 
 class Lexicon(NamedTuple):
@@ -26,6 +33,17 @@ class Lexicon(NamedTuple):
     first_entry: Ints
     tag: Ints
     word_prob: Floats  # P(word | tag) below every level of a chain
+
+    def words(self) -> Ints:
+        """Each entry's word."""
+        return np.arange(len(self.first_entry) - 1).repeat(np.diff(self.first_entry))
+
+    def targets(self, classes: Ints) -> Targets:
+        """For a chain that predicts a word's class. Each word may be a class of its own."""
+        target = classes[self.words()]
+        cell = rank_pairs(target, self.tag).rank
+        base = np.bincount(cell, self.word_prob)[cell]
+        return Targets(target, base, self.word_prob / base)
 
 
 def build_lexicon(
@@ -68,7 +86,9 @@ def build_lexicon(
     word, tag, place = rank_pairs(word.astype(np.int32), tag.astype(np.int32))
     shares = np.empty(len(share))
     shares[place] = share
-    mass = shares * (totals[word] + 1) ** _POWER
+    # A name that fills one chapter is rarer in new text than its count says, but not its contexts.
+    contexts = np.bincount(count_pairs(words[1:], words[:-1])[0], minlength=size)
+    mass = shares * (contexts + totals + 1)[word]
     lexicon = Lexicon(group_starts(word, 0, size + 1, 0), tag, mass / np.bincount(tag, mass)[tag])
     listed = tags.copy()
     _retag(lexicon, shares, category, words, listed)

@@ -13,6 +13,8 @@ import numpy as np
 from bbos_asr.kernel import Floats, Ints, kernel, tight_kernel
 from bbos_asr.lm.chain import ChainTable
 
+_WORK_ROWS = 7
+
 
 class Paths(NamedTuple):
     """The contexts that some histories reach. Both arrays are (depths, histories)."""
@@ -61,21 +63,16 @@ def find_paths(table: ChainTable, values: Ints) -> Paths:
 
 
 @kernel
-def add_probs(
-    table: ChainTable,
-    paths: Paths,
-    history: Ints,
-    target: Ints,
-    base: Floats,
-    weight: float,
-    out: Floats,
-) -> None:
-    """Add `weight` × P(target | history) to `out`. `base` is the probability below every level."""
+def find_probs(
+    table: ChainTable, paths: Paths, history: Ints, target: Ints, base: Floats
+) -> Floats:
+    """P(target | history) for each event. `base` is its probability below every level."""
+    out = np.empty(len(target))
     work = np.zeros((_WORK_ROWS, len(out)), np.int32)
     group, wanted, found = work[0], work[1], work[2]
     active, count = np.arange(len(out)), len(out)
     for event in range(count):
-        out[event] += weight * base[event] * paths.scale[0, history[event]]
+        out[event] = base[event] * paths.scale[0, history[event]]
     for depth in range(len(paths.context)):
         context, scale = paths.context[depth], paths.scale[depth + 1]
         kept = 0
@@ -93,10 +90,8 @@ def add_probs(
             kept += found[at] >= 0
         count = kept
         for at in range(count):
-            out[active[at]] += weight * table.discounted[found[at]] * scale[history[active[at]]]
-
-
-_WORK_ROWS = 7
+            out[active[at]] += table.discounted[found[at]] * scale[history[active[at]]]
+    return out
 
 
 @tight_kernel

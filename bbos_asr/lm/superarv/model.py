@@ -5,19 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.chain import ChainTable
-from bbos_asr.lm.classes.model import Chain
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.states import StateTable, hash_rows
 from bbos_asr.lm.superarv.forward import Beams, Grid, Queries, extend, lay_out
-from bbos_asr.lm.superarv.lexicon import START_TAG, Lexicon
-from bbos_asr.lm.superarv.lookup import add_probs, column_values, find_paths
+from bbos_asr.lm.superarv.lexicon import START_TAG, Lexicon, Targets
+from bbos_asr.lm.superarv.lookup import column_values, find_paths, find_probs
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
+
+WORDS = 0
+"""The first map, in which each word stands for itself."""
 
 MAX_ORDER = 5
 MAX_BEAM = 256
@@ -25,6 +28,15 @@ _MERGE_WORDS = 2
 _CELLS_PER_CALL = 1 << 15
 _NO_LUCK = np.ones(1)
 _PARENT, _WORD, _FIRST_ROW, _SIZE = range(4)
+
+
+class Chain(NamedTuple):
+    """One estimate of a factor. A factor is the weighted mean of its chains."""
+
+    columns: Ints  # (columns, 2): a map, and the place in a hypothesis that it reads
+    target_map: int  # of a word chain, which may predict the word's class and then share that out
+    table: ChainTable
+    weight: float
 
 
 @dataclass(eq=False, repr=False)
@@ -66,6 +78,11 @@ class SuperArvModel(LanguageModel):
             remembered[lag] = first[inverse]
         return remembered
 
+    @cached_property
+    def targets(self) -> dict[int, Targets]:
+        used = {chain.target_map for chain in self.word_chains}
+        return {map_: self.lexicon.targets(self.maps[map_]) for map_ in used}
+
     def scorer(self) -> SuperArvScorer:
         return SuperArvScorer(self)
 
@@ -86,6 +103,12 @@ class SuperArvModel(LanguageModel):
             unfinished = tokens[at - 1] != BOS
             at, rows = at[unfinished] - 1, rows[unfinished]
         return tags
+
+    def seen_ngrams(self, order: int) -> list[Ints]:
+        by_length: dict[int, Ints] = {}
+        for chain in self.word_chains:
+            by_length |= _ngrams_of(chain, order, set(by_length))
+        return list(by_length.values())
 
     def to_fields(self) -> Fields:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -113,7 +136,9 @@ class SuperArvModel(LanguageModel):
             check_range(columns[:, 0], 0, len(maps), "columns")
             check_range(columns[:, 1], 0, 2 * (order - 1), "columns")
             table = ChainTable.from_fields(stored["table"], maps.shape[1])
-            return Chain(columns, table, float(stored["weight"]))
+            target_map = stored["target_map"]
+            check(isinstance(target_map, int) and 0 <= target_map < len(maps), "chain")
+            return Chain(columns, target_map, table, float(stored["weight"]))
 
         tag_chains, word_chains = (
             list(map(chain, fields[f"{of}_chains"])) for of in ("tag", "word")
@@ -131,6 +156,27 @@ class SuperArvModel(LanguageModel):
             beam,
             min_share,
         )
+
+
+def _ngrams_of(chain: Chain, order: int, known: set[int]) -> dict[int, Ints]:
+    """The n-grams that a word chain holds, by their length, other than the `known` lengths."""
+    table, ngrams = chain.table, {}
+    words: dict[int, Ints] = {}  # for each place, the word there in each context of this depth
+    first, stop = 1, int(table.first_child[1])
+    for map_, place in chain.columns.tolist() if chain.target_map == WORDS else []:
+        children = np.diff(table.first_child[first : stop + 1])
+        first, stop = table.first_child[[first, stop]].tolist()
+        words = {at: column.repeat(children) for at, column in words.items()}
+        if map_ == WORDS:
+            words[place] = table.value[first:stop]
+        length, starts = len(words) + 1, table.first_event[first : stop + 1]
+        is_new = 1 < length <= order and length not in known and length not in ngrams
+        if is_new and set(words) == set(range(length - 1)) and starts[0] < starts[-1]:
+            history = [words[at].repeat(np.diff(starts)) for at in sorted(words, reverse=True)]
+            rows = np.column_stack([*history, table.target[starts[0] : starts[-1]]])
+            rows = rows[(rows[:, 1:] != BOS).all(axis=1)]
+            ngrams[length] = rows[np.unique(hash_rows(rows), return_index=True)[1]]
+    return ngrams
 
 
 class SuperArvScorer(Scorer):
@@ -196,9 +242,9 @@ class SuperArvScorer(Scorer):
         model, rows = self._model, self._rows.rows
         grid = lay_out(queries, model.lexicon, len(model.tags))
         of_tag, base = np.zeros(len(grid.pair_tag)), model.tag_probs.take(grid.pair_tag)
-        for columns, table, weight in model.tag_chains:
+        for columns, _, table, weight in model.tag_chains:
             paths = find_paths(table, column_values(columns, model.maps, rows, grid.row))
-            add_probs(table, paths, grid.pair_row, grid.pair_tag, base, weight, of_tag)
+            of_tag += weight * find_probs(table, paths, grid.pair_row, grid.pair_tag, base)
         of_tag *= self._weight.rows.take(grid.row.take(grid.pair_row))
         # A chain that reads no earlier tags has one answer for a whole beam.
         ones = np.ones_like(queries.size)
@@ -214,12 +260,13 @@ class SuperArvScorer(Scorer):
         return of_word * of_tag.take(grid.pair)
 
     def _add_word_probs(self, grid: Grid, out: Floats, *, reading_tags: bool) -> None:
-        for columns, table, weight in self._model.word_chains:
+        for columns, target_map, table, weight in self._model.word_chains:
             if (columns[:, 1] >= self._lags).any() == reading_tags:
                 rows = grid.row.take(grid.pair_row)
                 values = column_values(columns, self._model.maps, self._rows.rows, rows)
                 paths = find_paths(table, np.vstack([grid.pair_tag, values]))
-                add_probs(table, paths, grid.pair, grid.word, grid.word_prob, weight, out)
+                target, base, share = (a.take(grid.entry) for a in self._model.targets[target_map])
+                out += weight * share * find_probs(table, paths, grid.pair, target, base)
 
     def _first_cells(self, size: Ints, words: Ints) -> Ints:
         first_entry = self._model.lexicon.first_entry

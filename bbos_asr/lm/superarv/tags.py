@@ -28,7 +28,7 @@ PARTS = (
 )
 """What a tag may hold besides its category."""
 
-DEFAULT_PARTS = ("governor", "right-needs", "need-labels")
+DEFAULT_PARTS = ("governor", "right-needs")
 _GROUPS = {"default": DEFAULT_PARTS, "all": PARTS, "none": (), "features": tuple(FEATURES)}
 _NEEDS = [f"Need{number + 1}" for number in range(MAX_NEEDS)]
 
@@ -55,7 +55,7 @@ def choose_parts(names: str | Collection[str]) -> frozenset[str]:
 
 
 def extract_tags(treebank: Treebank, parts: Collection[str], min_count: int = 1) -> Tagging:
-    """Tag each token. A tag seen less than `min_count` times loses its last fields until it is not."""
+    """Tag each token. A tag seen under `min_count` times sheds fields, from the last one on."""
     ids: Ints = np.zeros(treebank.tokens, np.int32)
     tags: list[Tag] = [()]
     for field, column in _fields(Roles(treebank), parts):

@@ -38,8 +38,8 @@ log = logging.getLogger(__name__)
 Source = Treebank | StrPath
 """A treebank, a CoNLL-U file, or plain text for the parser."""
 
-_CLASSES = {"a": 64, "b": 400}
-_TUNING_ROUNDS = 2
+_CLASSES = {"a": 80, "b": 400, "c": 200}
+_TUNING_ROUNDS = 3
 _MAX_TUNING_TOKENS = 100_000
 _MIN_SHARE = 0.01
 
@@ -128,7 +128,11 @@ def _train(
     beam: int,
 ) -> SuperArvModel:
     vocabulary = corpus.vocabulary
-    maps = _maps(corpus, tags, {MAPS[m] for f in specs for spec in f for m in spec.columns[:, 0]})
+    maps = _maps(
+        corpus,
+        tags,
+        {MAPS[m] for f in specs for spec in f for m in (*spec.columns[:, 0], spec.target_map)},
+    )
     category = maps[MAPS.index("p"), : len(tags)]
     lexicon, tag_ids = build_lexicon(corpus.tokens, tag_ids, category, vocabulary.words)
     text = TaggedText.of(corpus.tokens, tag_ids, order)
@@ -141,19 +145,25 @@ def _train(
         factors = of_tag.chains(), of_word.chains()
         return SuperArvModel(vocabulary, names, lexicon, maps, order, *factors, beam, _MIN_SHARE)
 
-    # Stochastic EM: dev has no tags, so each round draws them from the model so far.
-    batches = list(split_sentences(next(split_sentences(dev.tokens, _MAX_TUNING_TOKENS)), 1 << 14))
-    owner = np.arange(len(vocabulary)).repeat(np.diff(lexicon.first_entry))
-    entries = owner * len(tags) + lexicon.tag
     for round_ in range(_TUNING_ROUNDS):
-        model = current()
-        drawn = thread_map(
-            lambda item: model.tag(item[1], np.random.default_rng([round_, item[0]])),
-            enumerate(batches),
-        )
-        held_out = TaggedText.of(np.concatenate(batches), np.concatenate(list(drawn)), order)
-        entry = np.searchsorted(entries, held_out.word.astype(np.int64) * len(tags) + held_out.tag)
-        jobs = [(of_tag, model.tag_probs[held_out.tag]), (of_word, lexicon.word_prob[entry])]
-        del model
-        list(thread_map(lambda job: job[0].tune(held_out, job[1]), jobs))
+        _tune(current(), of_tag, of_word, dev, seed=round_)
     return current()
+
+
+def _tune(model: SuperArvModel, of_tag: Factor, of_word: Factor, dev: Corpus, seed: int) -> None:
+    """A round of stochastic EM: dev has no tags, so they are drawn from the model so far."""
+    tokens = next(split_sentences(dev.tokens, _MAX_TUNING_TOKENS))
+    drawn = thread_map(
+        lambda batch: model.tag(batch[1], np.random.default_rng([seed, batch[0]])),
+        enumerate(split_sentences(tokens, 1 << 14)),
+    )
+    text = TaggedText.of(tokens, np.concatenate(list(drawn)), model.order)
+    entries = model.lexicon.words() << 32 | model.lexicon.tag
+    entry = np.searchsorted(entries, text.word.astype(np.int64) << 32 | text.tag)
+    targets = [model.targets[chain.target_map] for chain in model.word_chains]
+    count = len(model.tag_chains)
+    jobs = [
+        (of_tag, [model.tag_probs[text.tag]] * count, [np.ones(len(entry))] * count),
+        (of_word, [t.base[entry] for t in targets], [t.share[entry] for t in targets]),
+    ]
+    list(thread_map(lambda job: job[0].tune(text, job[1], job[2]), jobs))
