@@ -16,6 +16,7 @@ from bbos_asr.lm.bbos.classes import word_classes
 from bbos_asr.lm.bbos.lexicon import CoverageError, link
 from bbos_asr.lm.bbos.ontology_files import OntologySource
 from bbos_asr.lm.classes.exchange import exchange_classes, neighbours
+from bbos_asr.lm.classes.limits import min_count_for, tuning_sample, within
 from bbos_asr.lm.classes.product_training import train_product
 from bbos_asr.lm.mixture import Mixture, tune_weights
 from bbos_asr.lm.model import LanguageModel
@@ -28,7 +29,6 @@ from bbos_asr.lm.text.corpus import (
     choose_vocabulary,
     read_corpus,
     read_on,
-    split_sentences,
 )
 from bbos_asr.lm.text.treebanks import corpus_of
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
@@ -38,7 +38,6 @@ from bbos_asr.tables import Column, Table
 log = logging.getLogger(__name__)
 
 MAX_ORDER = 6
-_MAX_TUNING_TOKENS = 100_000
 _MIN_WEIGHT = 0.02
 _ENGLISH = {"the", "and", "that", "with", "you", "this", "have", "it", "from", "what", "my", "are"}
 _MIN_SHARE_OF_ENGLISH = 0.02  # those words make up about a tenth of English text
@@ -82,8 +81,7 @@ def train_best(
         raise InputError(f"the order of `best` is from 2 to {MAX_ORDER}.")
     dev = read_corpus(dev)
     corpus, treebank = _read(text, vocabulary, workers)
-    tokens = next(split_sentences(read_on(dev, corpus.vocabulary).tokens, _MAX_TUNING_TOKENS))
-    held_out = Corpus(tokens, corpus.vocabulary)
+    held_out = tuning_sample(read_on(dev, corpus.vocabulary))
     components: dict[str, LanguageModel] = {}
 
     log.info("Training Kneser-Ney")
@@ -141,8 +139,6 @@ def _product_models(
     corpus: Corpus, dev: Corpus, concepts: dict[str, Ints], order: int
 ) -> Iterator[tuple[str, LanguageModel]]:
     sides = neighbours(corpus)
-    # A large text has evidence enough without its rarest contexts, which take most of the memory.
-    min_context_count = int(np.ceil(1.7 * np.sqrt(len(corpus.tokens) / 1e6)))
     for seed, classes in enumerate([100, None if concepts else 50, 250]):
         name = f"{classes} induced classes" if classes else "ontology classes"
         log.info("Training on %s", name)
@@ -153,18 +149,8 @@ def _product_models(
         )
         if not classes:
             maps["c"] = concepts["x"]
-        chains = (_within(own, {"w", *maps}, order) for own in (_CLASS_CHAINS, _WORD_CHAINS))
-        yield name, train_product(corpus, dev, maps, *chains, min_context_count)
-
-
-def _within(chains: tuple[str, ...], maps: set[str], order: int) -> list[str]:
-    """The distinct chains that remain of these, on fewer maps or less history."""
-    return list(
-        dict.fromkeys(
-            " ".join(c for c in chain.split() if c[0] in maps and int(c[1:]) < order)
-            for chain in chains
-        )
-    )
+        chains = (within(own, {"w", *maps}, order) for own in (_CLASS_CHAINS, _WORD_CHAINS))
+        yield name, train_product(corpus, dev, maps, *chains, min_count_for(corpus))
 
 
 def _mixed(components: dict[str, LanguageModel], dev: Corpus) -> Best:

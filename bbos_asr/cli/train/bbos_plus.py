@@ -8,7 +8,7 @@ from bbos_asr.cli.train._options import model_output
 
 @click.command("bbos-plus")
 @shared.dev_option
-@shared.ontology_options()
+@shared.ontology_options(order=6)
 @shared.shuffle_option
 @model_output
 def command(output: str, **options: Any) -> None:

@@ -63,17 +63,16 @@ class Lexicon:
         return order[np.searchsorted(self.word[order], np.arange(len(self.vocabulary)))]
 
     def shuffled(self, seed: int) -> Lexicon:
-        """The control: lexemes swap places at random, within their part of speech.
+        """The control: words swap lexemes at random, within their part of speech.
 
-        Only places that the vocabulary fills take part, so words have as many relatives as
-        before. Tags stay, and a lemma's forms stay together.
+        Tags stay. Each lexeme keeps its number of forms, so bins are as large as before.
         """
-        random, places = np.random.default_rng(seed), np.append(np.arange(len(self.ontology)), NONE)
-        filled = np.unique(self.lexeme[self.lexeme != NONE])
+        random = np.random.default_rng(seed)
+        _, lexemes, form = rank_pairs(self.word, self.lexeme)
+        parts = self.ontology.part[lexemes]
         for part in range(ANY + 1):
-            same = filled[self.ontology.part[filled] == part]
-            places[same] = random.permutation(same)
-        return replace(self, lexeme=places[self.lexeme].astype(np.int32))
+            lexemes[parts == part] = random.permutation(lexemes[parts == part])
+        return replace(self, lexeme=np.where(form == NONE, form, lexemes[form]))
 
 
 def link(

@@ -29,6 +29,7 @@ class Ontology:
     edges: Ints  # (edges, 2): the published method's graph. A repeated edge weighs more.
     is_a: Ints  # (edges, 2): what bbos-plus adds to it
     concept: Ints  # per lexeme: its commonest sense
+    kind: Ints  # per lexeme: one of a few broad groups
     parent: Ints  # per concept, without cycles
     irregular_forms: list[str]
     irregular_lexeme: Ints  # per irregular form
@@ -61,6 +62,7 @@ class Ontology:
             np.vstack([self.edges, other.edges + lexemes]),
             np.vstack([self.is_a, other.is_a + lexemes]),
             np.append(self.concept, other.concept + concepts),
+            np.append(self.kind, other.kind + self.kind.max() + 1),
             np.append(self.parent, other.parent + concepts * (other.parent != NONE)),
             self.irregular_forms + other.irregular_forms,
             np.append(self.irregular_lexeme, other.irregular_lexeme + lexemes),
@@ -74,6 +76,15 @@ def key_of(word: str) -> str:
 
 def pair_array(pairs: list[tuple[int, int]]) -> Ints:
     return np.array(pairs, np.int32).reshape(-1, 2)
+
+
+def roots_and_depths(parent: Ints) -> tuple[Ints, Ints]:
+    """Each concept's root, and the steps up to it."""
+    root = np.where(parent == NONE, np.arange(len(parent)), parent)
+    depth = (parent != NONE).astype(np.int64)
+    while (root[root] != root).any():
+        root, depth = root[root], depth + depth[root]
+    return root, depth
 
 
 def without_cycles(parent: Ints) -> Ints:

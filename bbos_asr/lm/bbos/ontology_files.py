@@ -17,7 +17,15 @@ import numpy as np
 
 from bbos_asr.errors import InputError, require
 from bbos_asr.files import StrPath, read_lines, split_words
-from bbos_asr.lm.bbos.ontology import ANY, NONE, Ontology, key_of, pair_array, without_cycles
+from bbos_asr.lm.bbos.ontology import (
+    ANY,
+    NONE,
+    Ontology,
+    key_of,
+    pair_array,
+    roots_and_depths,
+    without_cycles,
+)
 from bbos_asr.lm.bbos.wordnet import wordnet
 
 Relation = tuple[str, str, str]
@@ -69,6 +77,7 @@ def ontology_of(relations: Iterable[Relation], name: str = "the ontology") -> On
     children, first = np.unique(upwards[best_first, 0], return_index=True)
     parent = np.full(len(lexemes), NONE, np.int32)
     parent[children] = upwards[best_first[first], 1]
+    parent = without_cycles(parent)
     return Ontology(
         name,
         [spelling for _, spelling in lexemes.values()],
@@ -76,7 +85,8 @@ def ontology_of(relations: Iterable[Relation], name: str = "the ontology") -> On
         edges,
         pair_array([]),
         np.arange(len(lexemes), dtype=np.int32),
-        without_cycles(parent),
+        roots_and_depths(parent)[0],
+        parent,
         [],
         np.zeros(0, np.int32),
     )

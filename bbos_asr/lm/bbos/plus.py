@@ -2,39 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
-
 import numpy as np
 
 from bbos_asr.annotate import Treebank
+from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
-from bbos_asr.kernel import Floats
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, Bin, BinBuilder, count_contexts
 from bbos_asr.lm.bbos.classes import word_classes
 from bbos_asr.lm.bbos.lexicon import Lexicon
 from bbos_asr.lm.bbos.ontology_files import OntologySource
 from bbos_asr.lm.bbos.published import log_weights, read_inputs
 from bbos_asr.lm.bbos.relatives import Relatives
-from bbos_asr.lm.classes.training import ClassModelDraft
-from bbos_asr.lm.mixture import Mixture, tune_weights
+from bbos_asr.lm.classes.limits import min_count_for, tuning_sample, within
+from bbos_asr.lm.classes.product import ProductModel
+from bbos_asr.lm.classes.product_training import train_product
+from bbos_asr.lm.mixture import Mixture, mix
 from bbos_asr.lm.model import LanguageModel
-from bbos_asr.lm.ngram.counting import count_ngrams, count_rows
+from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams, count_rows
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.text.corpus import Corpus, Text
-from bbos_asr.lm.vocabulary import BOS, Vocabulary
+from bbos_asr.lm.vocabulary import Vocabulary
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 
 DISTANCES = (1, 2)
 FREQUENCY_POWER = 0.8
+MAX_ORDER = 6
+
+# The maps of `WordClasses`: t tags, x and y depths, k kinds, u and v bare depths, g bare kinds,
+# l lexemes.
+_PREDICTED = {"concepts": "x", "kinds": "k", "bare concepts": "v"}
+_CLASS_CHAINS = ("w1 w2", "t1 t2 w1", "x1 y1", "g1 v1 l1", "x1 x2 x3", "u2 l2", "u3 l3", "v4", "v5")
+_WORD_CHAINS = ("w1 w2", "t1 t2", "x1 y1", "g1 v1 l1", "u2 l2", "v3 l3", "v4", "v5")
 
 
 def train_bbos_plus(
     text: StrPath | Treebank,
     dev: Text,
-    order: int = 3,
+    order: int = MAX_ORDER,
     *,
     vocabulary: Vocabulary | None = None,
     ontology: OntologySource = None,
@@ -42,17 +48,26 @@ def train_bbos_plus(
     max_bin_ngrams: int = MAX_BIN_NGRAMS,
     workers: Workers | None = None,
 ) -> Mixture:
-    """A mixture of a word n-gram, bins and class models. The arguments are as in `train_bbos`."""
-    workers = workers or Workers()
+    """A mixture of a word n-gram, bins and class models. The arguments are as in `train_bbos`.
+
+    Class models see `order` words, and the others three at the most.
+    """
+    if not 2 <= order <= MAX_ORDER:
+        raise InputError(f"the order of bbos-plus is from 2 to {MAX_ORDER}.")
+    workers, short_order = workers or Workers(), min(order, 3)
     lexicon, held_out = read_inputs(text, dev, order, vocabulary, ontology, shuffle_seed, workers)
-    counted = count_ngrams(lexicon.corpus, order)
-    words = estimate(counted, lexicon.vocabulary, "kn", dev=held_out, tune_denominators=True)
-    ngrams = [words, *bin_models(lexicon, held_out, order, max_bin_ngrams)]
-    drafts = class_drafts(lexicon, held_out, order, workers)
-    model = _tuned_together(ngrams, drafts, held_out)
-    names = ["words", *(f"bin {distance}" for distance in DISTANCES)]
-    log_weights(names + [f"classes {i + 1}" for i in range(len(drafts))], model.weights)
-    return model
+    held_out = tuning_sample(held_out)
+    counted = count_ngrams(lexicon.corpus, short_order, workers=workers)
+    models: dict[str, LanguageModel] = {
+        "words": estimate(counted, lexicon.vocabulary, "kn", dev=held_out, tune_denominators=True)
+    }
+    bins = find_plus_bins(Relatives(lexicon, plus=True), short_order, max_bin_ngrams)
+    estimated = workers.map(bin_model, bins, threads=True)
+    models |= {f"bin {d}": model for d, model in zip(DISTANCES, estimated, strict=True)}
+    models |= class_models(lexicon, held_out, order)
+    mixture = mix(list(models.values()), dev=held_out)
+    log_weights(list(models), mixture.weights)
+    return mixture
 
 
 def find_plus_bins(relatives: Relatives, order: int, max_ngrams: int) -> list[Bin]:
@@ -66,46 +81,23 @@ def find_plus_bins(relatives: Relatives, order: int, max_ngrams: int) -> list[Bi
     return [builder.finish() for builder in builders.values()]
 
 
-def bin_models(
-    lexicon: Lexicon, dev: Corpus, order: int = 3, max_ngrams: int = MAX_BIN_NGRAMS
-) -> list[NgramModel]:
-    """Kneser-Ney on the expected counts of each bin, with discounts tuned on `dev`."""
-    bins = find_plus_bins(Relatives(lexicon, plus=True), order, max_ngrams)
-    return [bin_model(bin, dev) for bin in bins]
-
-
-def bin_model(bin: Bin, dev: Corpus) -> NgramModel:
+def bin_counts(bin: Bin) -> NgramCounts:
+    """Expected counts: each of a giver's tokens goes to a relative with the chance `weight`."""
     rows, _, weights, tokens = zip(*bin.shares(), strict=True)
-    counted = count_rows(len(bin.vocabulary), rows, *map(np.concatenate, (weights, tokens)))
-    return estimate(counted, bin.vocabulary, "kn")
+    return count_rows(len(bin.vocabulary), rows, *map(np.concatenate, (weights, tokens)))
 
 
-def class_drafts(
-    lexicon: Lexicon, dev: Corpus, order: int, workers: Workers
-) -> list[ClassModelDraft]:
-    classes = word_classes(lexicon)
-    maps = [{"c": depth, "t": classes.tags} for depth in classes.depths]
-    draft = partial(_draft, lexicon.corpus, dev, order)
-    return list(track(workers.map(draft, maps, threads=True), "Class models", len(maps)))
+def bin_model(bin: Bin) -> NgramModel:
+    return estimate(bin_counts(bin), bin.vocabulary, "kn")
 
 
-def _draft(train: Corpus, dev: Corpus, order: int, maps: dict) -> ClassModelDraft:
-    draft = ClassModelDraft(
-        train, dev, maps, ["t1 c1 t2 c2 w1 w2", "t1 c1 w1 t2 c2 w2"], ["c1 w1 w2"]
-    )
-    draft.tune()
-    return draft
-
-
-def _tuned_together(
-    fixed: Sequence[LanguageModel], drafts: Sequence[ClassModelDraft], dev: Corpus
-) -> Mixture:
-    """Each class model's smoothing is tuned again, for what it adds to the others."""
-    of_fixed = [10 ** model.log10_probs(dev.tokens)[dev.tokens != BOS] for model in fixed]
-    probs: Floats = np.array(of_fixed + [draft.dev_probs() for draft in drafts])
-    weights = tune_weights(probs)
-    for index, draft in enumerate(track(drafts, "Tuning"), len(fixed)):
-        others = np.maximum(weights @ probs - weights[index] * probs[index], 0)
-        draft.tune(others / max(weights[index], 1e-3))
-        probs[index] = draft.dev_probs()
-    return Mixture([*fixed, *(draft.model() for draft in drafts)], tune_weights(probs))
+def class_models(lexicon: Lexicon, dev: Corpus, order: int) -> dict[str, ProductModel]:
+    """Three models that predict different classes, and read the history in all of them."""
+    classes, corpus = word_classes(lexicon), lexicon.corpus
+    maps = dict(zip("xyuv", [*classes.depths, *classes.bare_depths], strict=True))
+    maps |= {"t": classes.tags, "k": classes.kinds, "g": classes.bare_kinds, "l": classes.lexemes}
+    chains = [within(own, {"w", *maps}, order) for own in (_CLASS_CHAINS, _WORD_CHAINS)]
+    return {
+        name: train_product(corpus, dev, maps | {"c": maps[key]}, *chains, min_count_for(corpus))
+        for name, key in track(_PREDICTED.items(), "Class models")
+    }

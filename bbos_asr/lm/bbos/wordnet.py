@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+from collections import defaultdict
 from itertools import combinations, product
 from typing import Any
 
@@ -24,9 +25,21 @@ from bbos_asr.resources import nltk_corpus
 
 log = logging.getLogger(__name__)
 
-_REVISION = 1  # of what is derived here: a change outdates the cached graph
+_REVISION = 2  # of what is derived here: a change outdates the cached graph
 _PARTS = {"n": NOUN, "v": VERB, "a": ADJECTIVE, "s": ADJECTIVE, "r": ADVERB}
 _FILES = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
+# What may follow a verb, and the numbers of WordNet's sentence frames that say so.
+_COMPLEMENTS = {
+    "nothing": {1, 2, 3, 23},
+    "a preposition": {4, 12, 13, 22, 27},
+    "somebody": {9, 10, 17, 18, 20, 24, 25, 30},
+    "something": {8, 11, 15, 16, 19, 21, 31},
+    "a clause": {26, 29, 34},
+    "an infinitive": {24, 25, 28, 32, 35},
+    "an adjective": {5, 6, 7},
+    "two objects": {14},
+}
+_USUAL_SHARE = 0.4
 
 
 @functools.cache
@@ -59,7 +72,11 @@ def _derive() -> Arrays:
         broader[0] if broader else topic[synset.lexname()]
         for synset, broader in zip(synsets, above, strict=True)
     ]
-    concept = [number[reader.lemmas(lemma, "nvar"[part])[0].synset()] for lemma, part in lexemes]
+    concept, kind, kinds = [], [], dict[object, int]()
+    for lemma, part in lexemes:
+        senses = reader.lemmas(lemma, "nvar"[part])
+        concept.append(number[senses[0].synset()])
+        kind.append(kinds.setdefault(_kind(senses, part), len(kinds)))
     is_a = [
         pair
         for narrow, broader in enumerate(above)
@@ -80,10 +97,28 @@ def _derive() -> Arrays:
         "edges": pair_array([pair for names in members for pair in combinations(names, 2)]),
         "is_a": pair_array(is_a),
         "concept": np.array(concept, np.int32),
+        "kind": np.array(kind, np.int32),
         "parent": without_cycles(np.array(parent + [NONE] * len(topic), np.int32)),
         "irregular_forms": _joined([form for form, _ in irregular]),
         "irregular_lexeme": np.array([lexeme for _, lexeme in irregular], np.int32),
     }
+
+
+def _kind(senses: list[Any], part: int) -> object:
+    """What a verb usually takes, what a noun is usually about, or where a modifier comes from."""
+    votes: dict[str, float] = defaultdict(float)
+    uses = [1.0] if len(senses) == 1 else [s.count() + 1 / n for n, s in enumerate(senses, 1)]
+    for sense, used in zip(senses, uses, strict=True):
+        taken = [name for name, frames in _COMPLEMENTS.items() if frames & {*sense.frame_ids()}]
+        for name in taken if part == VERB else [sense.synset().lexname()]:
+            votes[name] += used / sum(uses)
+    if part == VERB:
+        return frozenset(name for name, share in votes.items() if share > _USUAL_SHARE)
+    topic, first = max(votes, key=votes.__getitem__), senses[0]
+    if part == NOUN:
+        return topic, first.name()[0].isupper()
+    sources = [form.synset().lexname() for form in first.derivationally_related_forms()]
+    return topic, min(sources, default=None), bool(first.pertainyms())
 
 
 def _topics(synsets: list[Any]) -> list[str]:

@@ -1,0 +1,30 @@
+"""How much history, evidence and dev text a product model takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+
+from bbos_asr.lm.text.corpus import Corpus, split_sentences
+
+_MAX_TUNING_TOKENS = 100_000
+
+
+def within(chains: Sequence[str], maps: Collection[str], order: int) -> list[str]:
+    """The distinct chains that remain of these, on fewer maps or less history."""
+    return list(
+        dict.fromkeys(
+            " ".join(c for c in chain.split() if c[0] in maps and int(c[1:]) < order)
+            for chain in chains
+        )
+    )
+
+
+def min_count_for(corpus: Corpus) -> int:
+    """A large text has evidence enough without its rarest contexts, which take the most memory."""
+    return math.ceil(1.7 * math.sqrt(len(corpus.tokens) / 1e6))
+
+
+def tuning_sample(dev: Corpus) -> Corpus:
+    """As much of a dev text as it takes to tune a few hundred numbers."""
+    return Corpus(next(split_sentences(dev.tokens, _MAX_TUNING_TOKENS)), dev.vocabulary)
