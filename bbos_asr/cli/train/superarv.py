@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 @click.option(
     "--word-chain", "word_chains", multiple=True, metavar="COLUMNS", help="The same for words."
 )
-@click.option("--beam", type=int, default=8, help="Tag histories kept after each word.")
+@click.option("--beam", type=int, default=12, help="Tag histories kept after each word.")
 @click.option(
     "--fallback-parse",
     "fallbacks",

@@ -17,13 +17,13 @@ from bbos_asr.lm.superarv.model import Chain
 from bbos_asr.lm.vocabulary import BOS
 from bbos_asr.parallel import thread_map
 
-WORD_MAPS, TAG_MAPS = "wabc", "tpg"
-"""A word, and its class among few and among many; a tag, its category, and that with its side."""
+WORD_MAPS, TAG_MAPS = "wabc", "tp"
+"""A word, and its class in three clusterings; a tag, and its category."""
 
 MAPS = WORD_MAPS + TAG_MAPS
 MAX_COLUMNS = 16
 
-TAG_CHAINS = ("t1 b1 w1 p2 b2 w2", "p1 t1 a1 t2 a2 p3")
+TAG_CHAINS = ("t1 b1 w1 a2 w2", "t1 p2 c1 t2 p3")
 WORD_CHAINS = ("b1 w1 w2 w3", "a1 w1 a2 w2", "b0: a2 a1 b2", "c0: c1 w1 c2")
 
 

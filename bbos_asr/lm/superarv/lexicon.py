@@ -11,10 +11,11 @@ from bbos_asr.lm.sorting import count_pairs, group_starts, rank_pairs, search
 from bbos_asr.lm.vocabulary import BOS, EOS
 
 START_TAG, END_TAG = 0, 1
-MAX_TAGS_PER_WORD = 24
+MAX_TAGS, MAX_TAGS_PER_WORD = 20_000, 24
+_CELLS_PER_BLOCK = 1 << 20
 _MIN_SHARE = 0.04
 _MIN_COUNT = 20  # a common word keeps a tag that it had this often, however small its share
-_RARE_WORD_COUNT = 10
+_RARE_WORD_COUNT = 5
 _ENDING_LETTERS = 3
 _GUESS_COUNT, _CATEGORY_COUNT = 0.7, 10.0  # how many occurrences each prior is worth
 
@@ -61,19 +62,18 @@ def build_lexicon(
     totals = np.bincount(word, count, size)
     endings = [spelling[-_ENDING_LETTERS:] for spelling in spellings]
     ending = np.unique(np.array(endings, object), return_inverse=True)[1]
-    # Rare words are the best guide to unseen ones. The others keep every category possible.
-    evidence = np.where(totals[word] <= _RARE_WORD_COUNT, count / totals[word], 1e-6) * (
-        tag > END_TAG
-    )
+    # Rare words are the best guide to unseen ones.
+    rarity = np.minimum(1, _RARE_WORD_COUNT / totals[word])
+    evidence = rarity * count / totals[word] * (tag > END_TAG)
     by_ending = csr_array((evidence, (ending[word], category[tag])), (size, categories))
     of_rare_words = _shares(np.bincount(category[tag], evidence, categories))
     is_of = np.arange(categories)[:, None] == category
     tag_given_category = _shares(is_of * np.bincount(tag, np.sqrt(count), tag_count))
 
-    entries = []
-    for first in range(0, size, 4096):
-        counts = seen[first : first + 4096].toarray()
-        guess = _shares(by_ending[ending[first : first + 4096]].toarray() + of_rare_words)
+    entries, block = [], _CELLS_PER_BLOCK // tag_count
+    for first in range(0, size, block):
+        counts = seen[first : first + block].toarray()
+        guess = _shares(by_ending[ending[first : first + block]].toarray() + of_rare_words)
         own_categories = _shares(counts @ is_of.T.astype(np.float32) + _GUESS_COUNT * guess)
         shares = _shares(counts + _CATEGORY_COUNT * own_categories @ tag_given_category)
         if first == 0:

@@ -24,7 +24,6 @@ WORDS = 0
 
 MAX_ORDER = 5
 MAX_BEAM = 256
-_MERGE_WORDS = 2
 _CELLS_PER_CALL = 1 << 15
 _NO_LUCK = np.ones(1)
 _PARENT, _WORD, _FIRST_ROW, _SIZE = range(4)
@@ -108,7 +107,8 @@ class SuperArvModel(LanguageModel):
         by_length: dict[int, Ints] = {}
         for chain in self.word_chains:
             by_length |= _ngrams_of(chain, order, set(by_length))
-        return list(by_length.values())
+        size = len(self.vocabulary)  # a stored table's values are not checked when it is opened
+        return [rows[(rows.view(np.uint32) < size).all(axis=1)] for rows in by_length.values()]
 
     def to_fields(self) -> Fields:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -126,8 +126,11 @@ class SuperArvModel(LanguageModel):
         check_offsets(first_entry, 0, len(tag), "lexicon")
         check_range(np.diff(first_entry), 1, len(tags) + 1, "lexicon")
         check_range(tag, 0, len(tags), "lexicon")
+        check(tag.any(), "lexicon")
         maps = array_field(fields, "maps", np.int32, ndim=2)
         check(maps.shape[1] == max(words, len(tags)), "maps")
+        check_range(maps, 0, maps.shape[1], "maps")
+        check_range(word_prob, 1e-300, 1.001, "lexicon")
 
         def chain(stored: Fields) -> Chain:
             columns = array_field(stored, "columns", np.int32, ndim=2)
@@ -136,6 +139,8 @@ class SuperArvModel(LanguageModel):
             check_range(columns[:, 0], 0, len(maps), "columns")
             check_range(columns[:, 1], 0, 2 * (order - 1), "columns")
             table = ChainTable.from_fields(stored["table"], maps.shape[1])
+            check_range(table.leftover, 0, 1.001, "probabilities")
+            check_range(table.discounted, 0, 1.001, "probabilities")
             target_map = stored["target_map"]
             check(isinstance(target_map, int) and 0 <= target_map < len(maps), "chain")
             return Chain(columns, target_map, table, float(stored["weight"]))
@@ -204,7 +209,7 @@ class SuperArvScorer(Scorer):
         return np.log10(np.maximum(probs, 1e-99)), next_states
 
     def merge_keys(self, states: Ints) -> Ints:
-        words = np.empty((len(states), min(_MERGE_WORDS, self._lags)), np.int64)
+        words = np.empty((len(states), self._lags), np.int64)
         for lag in range(words.shape[1]):
             states, words[:, lag] = self._states[states][:, [_PARENT, _WORD]].T
         return hash_rows(words)

@@ -18,7 +18,7 @@ from bbos_asr.lm.mixture import mix
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.superarv import chains
 from bbos_asr.lm.superarv.chains import MAPS, ChainSpec, Factor, TaggedText, parse_chain
-from bbos_asr.lm.superarv.lexicon import END_TAG, START_TAG, build_lexicon
+from bbos_asr.lm.superarv.lexicon import END_TAG, MAX_TAGS, START_TAG, build_lexicon
 from bbos_asr.lm.superarv.model import MAX_BEAM, MAX_ORDER, SuperArvModel
 from bbos_asr.lm.superarv.tags import Tag, choose_parts, describe, extract_tags
 from bbos_asr.lm.text.corpus import (
@@ -52,7 +52,7 @@ class Settings:
     min_tag_count: int = 50
     tag_chains: Sequence[str] = ()
     word_chains: Sequence[str] = ()
-    beam: int = 8
+    beam: int = 12
 
 
 def train_superarv(
@@ -77,6 +77,8 @@ def train_superarv(
             (settings.word_chains, chains.WORD_CHAINS),
         )
     ]
+    if any(":" in chain for chain in settings.tag_chains):
+        raise InputError("a tag chain predicts the tag. Only a word chain may start as `b0:` does.")
     dev = read_corpus(dev)
     sources = [text] if isinstance(text, Treebank | str | os.PathLike) else text
     if not sources:
@@ -97,19 +99,25 @@ def _tag_text(
 ) -> tuple[Corpus, Ints, list[Tag]]:
     corpus = corpus_of(treebank, vocabulary)
     tagging = extract_tags(treebank, choose_parts(settings.parts), settings.min_tag_count)
+    if len(tagging.tags) > MAX_TAGS:
+        raise InputError(
+            f"these parts make {len(tagging.tags):,} tags, and a model may have {MAX_TAGS:,}. "
+            "Choose fewer parts, or raise --min-tag-count."
+        )
+    if treebank.deprel.values == ["_"]:
+        log.warning("the treebank has no dependencies, so its tags have no roles.")
     ids = np.where(corpus.tokens == BOS, START_TAG, END_TAG).astype(np.int32)
     ids[(corpus.tokens != BOS) & (corpus.tokens != EOS)] = tagging.ids + END_TAG + 1
     log.info("%d tags on %d words", len(tagging.tags), treebank.tokens)
-    markers: list[Tag] = [(("category", " <s>"),), (("category", " </s>"),)]
+    markers: list[Tag] = [(("category", "<s>"),), (("category", "</s>"),)]
     return corpus, ids, markers + tagging.tags
 
 
 def _maps(corpus: Corpus, tags: list[Tag], used: set[str]) -> Ints:
     maps = np.zeros((len(MAPS), max(len(corpus.vocabulary), len(tags))), np.int32)
     maps[[MAPS.index("w"), MAPS.index("t")]] = np.arange(maps.shape[1])
-    for letter, fields in (("p", 1), ("g", 2)):
-        ids: dict[Tag, int] = {}
-        maps[MAPS.index(letter), : len(tags)] = [ids.setdefault(t[:fields], len(ids)) for t in tags]
+    categories = [tag[0][1] for tag in tags]
+    maps[MAPS.index("p"), : len(tags)] = np.unique(categories, return_inverse=True)[1]
     if letters := sorted(used & set(_CLASSES)):
         sides = neighbours(corpus)
         found = thread_map(lambda letter: exchange_classes(sides, _CLASSES[letter]), letters)
