@@ -3,6 +3,7 @@
 import math
 import tracemalloc
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -132,7 +133,7 @@ def test_a_hub_does_not_exhaust_memory():
 
 def test_metrics_agree_with_their_equations():
     _, lemmas, edges = random_case(3)
-    edges += [(a, b) for a, b in zip(lemmas, lemmas[1:], strict=False)]  # one component
+    edges += pairwise(lemmas)  # one component
     metrics = graph_metrics(toy_ontology(lemmas, edges))
     weight = np.zeros((len(lemmas), len(lemmas)))
     for a, b in edges:
@@ -155,18 +156,16 @@ def test_communities_are_found_and_cached(own_cache):
     assert graph_metrics(ontology)["modularity"].tolist() == community
 
 
-def test_the_shuffle_moves_lexemes_among_filled_places_of_their_part_of_speech():
+def test_the_shuffle_permutes_words_among_lexemes_of_their_part_of_speech():
     text, lemmas, edges = random_case(4)
     ontology = toy_ontology(lemmas, edges)
     real, shuffled, again, other = (
-        link(treebank(text), ontology=ontology, shuffle_seed=seed).lexeme
-        for seed in (None, 0, 0, 1)
+        link(treebank(text), None, ontology, seed).lexeme for seed in (None, 0, 0, 1)
     )
     assert (shuffled == again).all() and (shuffled != other).any()
     assert (shuffled != real)[real >= 0].mean() > 0.5
-    assert {*real} == {*shuffled} and ((real < 0) == (shuffled < 0)).all()
+    assert Counter(real) == Counter(shuffled) and ((real < 0) == (shuffled < 0)).all()
     assert (ontology.part[real] == ontology.part[shuffled]).all()
-    assert max(Counter(a for a, _ in {*zip(real, shuffled, strict=True)}).values()) == 1
 
 
 @pytest.mark.parametrize("metric", METRICS)

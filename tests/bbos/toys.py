@@ -40,6 +40,7 @@ def toy_ontology(lemmas, edges, is_a=()):
         np.array([VERB if lemma[0] == "v" else NOUN for lemma in lemmas], np.int32),
         *(pair_array([(number[a], number[b]) for a, b in pairs]) for pairs in (edges, is_a)),
         np.arange(len(lemmas), dtype=np.int32),
+        np.zeros(len(lemmas), np.int32),
         parent,
         [],
         np.zeros(0, np.int32),
