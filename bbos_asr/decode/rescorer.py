@@ -29,7 +29,7 @@ from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.vocabulary import UNK
 
 MAX_ARCS_EXACT, MAX_ARCS_INEXACT = 2_000_000, 200_000
-INEXACT_BEAM = 10.0
+INEXACT_BEAM = 6.0
 
 _LOADING = threading.Lock()
 

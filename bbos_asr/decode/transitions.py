@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,12 @@ from bbos_asr.decode.lattices import EPSILON
 from bbos_asr.kernel import Ints
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
 from bbos_asr.lm.vocabulary import EOS, UNK
+
+MERGE_WORDS = 6
+"""How many last words two paths must share to merge, if a model's keys are not exact.
+
+Hidden tags remember far more than the last two words, and a beam keeps the cost of this low.
+"""
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,8 @@ class Transitions:
         self._word_ids = [np.append(term.word_ids, EOS).astype(np.int32) for term in terms]
         self.exact = all(term.model.exact_merging for term in terms)
         self._asked = RowIndex(2)
-        self._states, self._groups = RowIndex(len(terms)), RowIndex(len(terms))
+        self._states, self._groups = RowIndex(len(terms)), RowIndex(len(terms) + MERGE_WORDS)
+        self._last_words = Growing(np.int64, MERGE_WORDS)
         self._handles = [Growing(np.int64) for _ in terms]
         self.group = Growing(np.int64)
         """For each state, a number that it shares with the states that may stand in for it."""
@@ -48,7 +55,8 @@ class Transitions:
         self.costs = [Growing(np.float64) for _ in terms]
         self.weighted_cost = Growing(np.float64)
         """The terms' weighted sum, or infinity if any of them rules the word out."""
-        self._add_states([np.array([scorer.start], np.int64) for scorer in self._scorers])
+        start = [np.array([scorer.start], np.int64) for scorer in self._scorers]
+        self._add_states(start, lambda _: np.full((1, MERGE_WORDS), EPSILON))
 
     @property
     def asked(self) -> Ints:
@@ -85,11 +93,15 @@ class Transitions:
             self.costs[k].extend(cost)
         next_state = np.where(words == EPSILON, states, 0)
         if goes_on.any():
-            next_state[scored[goes_on]] = self._add_states(handles)
+            rows = scored[goes_on]
+            earlier = self._last_words.values[:, 1:]
+            next_state[rows] = self._add_states(
+                handles, lambda new: np.column_stack((earlier[states[rows[new]]], words[rows[new]]))
+            )
         self.next_state.extend(next_state)
         self.weighted_cost.extend(weighted)
 
-    def _add_states(self, handles: list[Ints]) -> Ints:
+    def _add_states(self, handles: list[Ints], last_words_of: Callable[[Ints], Ints]) -> Ints:
         keys = [s.merge_keys(states) for s, states in zip(self._scorers, handles, strict=True)]
         identities = [
             keys[k] if term.model.exact_merging else handles[k]
@@ -98,6 +110,12 @@ class Transitions:
         states, new = self._states.add(np.column_stack(identities))
         for kept, given in zip(self._handles, handles, strict=True):
             kept.extend(given[new])
-        groups = states[new] if self.exact else self._groups.add(np.column_stack(keys)[new])[0]
-        self.group.extend(groups)
+        if self.exact:
+            self.group.extend(states[new])
+        else:
+            last_words = last_words_of(new)
+            self._last_words.extend(last_words)
+            self.group.extend(
+                self._groups.add(np.hstack((np.column_stack(keys)[new], last_words)))[0]
+            )
         return states

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from bbos_asr.decode import Rescorer, Weights, best_paths, nbest_paths, oracle_paths, timed_words
 from bbos_asr.decode.paths import prune
+from bbos_asr.decode.transitions import MERGE_WORDS
 from tests.decode import toys
 from tests.decode.toys import ToyModel, all_paths, assert_same_paths, batches, load, toy_paths
 
@@ -112,6 +113,18 @@ def test_lists_are_scored_exactly_by_any_model(scratch, engine, graphs):
     for i in range(len(graphs)):
         expected = [(w, model.cost(w), a, ids) for w, _, a, ids in all_paths(lists, i)]
         assert_same_paths(all_paths(rescored, i, rescored.arcs.costs["lm1"]), expected)
+
+
+def test_paths_merge_on_their_last_words_and_keep_the_better_state(scratch, engine):
+    chain = [(i, i + 1, "C", 0, 0, ()) for i in range(1, 20)]
+    fork = [(0, 1, "A", 0, 3, ()), (0, 1, "B", 0, 0, ())]
+    lattices = load([[*fork, *chain, (20, None, "<eps>", 0, 0, ())]], scratch)
+    model, weights = ToyModel(99, merge_on=1), Weights(0.01, 0, {"lm1": 1.0})
+    rescorer = Rescorer([model], engine=engine)
+    rescored, _ = rescorer(lattices, weights)
+    assert len(rescored.arcs) == len(lattices.arcs) + MERGE_WORDS
+    best = rescorer.best_paths(rescored, weights)
+    assert best.total(rescored.arcs.costs["lm1"]) == pytest.approx(model.cost("B" + "C" * 19))
 
 
 def test_work_is_bounded_where_exact_expansion_would_explode(scratch, engine):
