@@ -44,14 +44,15 @@ _MIN_SHARE_OF_ENGLISH = 0.02  # those words make up about a tenth of English tex
 
 # Each product model clusters the words afresh, at several grains, for the history to be read in.
 _HISTORY_CLASSES = {"e": 12, "a": 30, "f": 60, "d": 100, "g": 200, "b": 400}
-# t is a word's commonest tag; x and y are a coarse and a fine concept of the ontology.
-_CLASS_CHAINS = (
-    *("d1 w1 f2 w2", "b1 d2 a3", "c1 c2 e3", "g1 g2", "f1 f2 f3", "a1 a2 a3 a4", "e1 b2 w2"),
-    *("f2 f3", "g3 w3", "w4", "w5", "", "t1 t2 t3", "x1 x2", "y1", "t1 y2"),
-)
-_WORD_CHAINS = (
-    *("d1 w1 d2 w2", "w1 w2 w3", "b1 g2", "a1 a2 a3", "f2 w2", "g3 w3", "w4", "w5", ""),
-    *("x1 y1", "y2", "t1 t2"),
+# An empty chain gives the plain frequencies. t is a word's commonest tag, and x and y
+# are a coarse and a fine concept of the ontology.
+_CLASS_CHAINS = "d1 w1 f2 w2, b1 d2 a3, c1 c2 e3, g1 g2, f1 f2 f3, a1 a2 a3 a4, g3 w3, w4, w5, "
+_WORD_CHAINS = "d1 w1 d2 w2, w1 w2 w3, b1 g2, a1 a2 a3, f2 w2, g3 w3, w4, w5, "
+# The classes that each model predicts, and its further chains for them and for their words.
+_PRODUCTS = (
+    (100, "t1 t2 t3 t4 t5, x1 x2, y1, t1 w2 t3, w1 t2 t3, e1 b2 w2, x3", "x1 y1, y2, w1 t2"),
+    ("x", "t1 t2 t3 t4, w1 w2 w3, t1 t2 w3, t1 y2, f2 f3, w1 a3", "y1, t1 t2, t1 w2, b4"),
+    (250, "t1 t2 t3, y1 t2, e1 e2 e3 e4 e5, t1 w2 t3, e1 b2 w2, f2 f3", "x1 y1, y2, t1 t2, y3"),
 )
 
 
@@ -139,17 +140,18 @@ def _product_models(
     corpus: Corpus, dev: Corpus, concepts: dict[str, Ints], order: int
 ) -> Iterator[tuple[str, LanguageModel]]:
     sides = neighbours(corpus)
-    for seed, classes in enumerate([100, None if concepts else 50, 250]):
-        name = f"{classes} induced classes" if classes else "ontology classes"
+    for seed, (predicted, *more_chains) in enumerate(_PRODUCTS):
+        sizes = _HISTORY_CLASSES | {"c": predicted if isinstance(predicted, int) else 50}
+        name = "ontology classes" if predicted in concepts else f"{sizes['c']} induced classes"
         log.info("Training on %s", name)
-        sizes = _HISTORY_CLASSES | ({"c": classes} if classes else {})
-        jobs = [(sides, size, 100 * seed + i) for i, size in enumerate(sizes.values())]
-        maps = concepts | dict(
-            zip(sizes, thread_map(lambda j: exchange_classes(*j), jobs), strict=True)
+        jobs = [(sides, size, 100 * seed + index) for index, size in enumerate(sizes.values())]
+        induced = thread_map(lambda job: exchange_classes(*job, rounds=8), jobs)
+        maps = concepts | dict(zip(sizes, induced, strict=True))
+        maps["c"] = concepts.get(str(predicted), maps["c"])
+        chains = (
+            within(f"{common}, {more}".split(","), {"w", *maps}, order)
+            for common, more in zip((_CLASS_CHAINS, _WORD_CHAINS), more_chains, strict=True)
         )
-        if not classes:
-            maps["c"] = concepts["x"]
-        chains = (within(own, {"w", *maps}, order) for own in (_CLASS_CHAINS, _WORD_CHAINS))
         yield name, train_product(corpus, dev, maps, *chains, min_count_for(corpus))
 
 

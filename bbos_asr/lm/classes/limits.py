@@ -22,7 +22,7 @@ def within(chains: Sequence[str], maps: Collection[str], order: int) -> list[str
 
 def min_count_for(corpus: Corpus) -> int:
     """A large text has evidence enough without its rarest contexts, which take the most memory."""
-    return math.ceil(1.7 * math.sqrt(len(corpus.tokens) / 1e6))
+    return 1 + round(math.sqrt(len(corpus.tokens) / 1e6))
 
 
 def tuning_sample(dev: Corpus) -> Corpus:

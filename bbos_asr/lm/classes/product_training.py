@@ -63,8 +63,9 @@ def _count(
 
     def count(layout: ChainLayout) -> Expert:
         counted = count_chain(layout.values(maps, rows), targets, layout.depths)
-        # One lowest level is enough: each would only say how common the target is.
-        return expert_of(counted, layout, min_count, with_lowest_level=layout is layouts[0])
+        # A lowest level says only how common the target is, so one chain's is enough.
+        with_lowest_level = layout is layouts[0] or len(layout.depths) == 1
+        return expert_of(counted, layout, min_count, with_lowest_level)
 
     return list(thread_map(count, layouts))
 
