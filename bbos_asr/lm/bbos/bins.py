@@ -143,7 +143,7 @@ class BinBuilder:
         return Bin(
             vocabulary,
             self._contexts,
-            np.bincount(relatives.words, received, len(vocabulary)),
+            np.bincount(relatives.words, received, len(vocabulary)).astype(np.float64),
             relatives.first_word,
             relatives.words,
             *self._blocks[0],

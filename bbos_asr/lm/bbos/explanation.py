@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.kernel import Floats, Ints
+from bbos_asr.kernel import Ints
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, count_contexts
 from bbos_asr.lm.bbos.classes import word_classes
 from bbos_asr.lm.bbos.lexicon import Lexicon
@@ -113,7 +113,7 @@ def _probability(model: LanguageModel, ids: Ints) -> float:
 def _bin_rows(
     relatives: Relatives, terms: Ints, history: Ints, metric: Metric, max_distance: int
 ) -> list[dict[str, Any]]:
-    seen: Floats = relatives.count
+    seen = relatives.count
     if len(history):
         contexts = count_contexts(relatives, len(history) + 1)[-1]
         here = (contexts.history == history).all(axis=1)

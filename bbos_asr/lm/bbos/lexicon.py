@@ -10,7 +10,7 @@ import numpy as np
 
 from bbos_asr.annotate.treebank import Column, Treebank
 from bbos_asr.errors import InputError
-from bbos_asr.kernel import Floats, Ints
+from bbos_asr.kernel import Ints
 from bbos_asr.lm.bbos.ontology import ADJECTIVE, ADVERB, ANY, NONE, NOUN, VERB, Ontology, key_of
 from bbos_asr.lm.bbos.ontology_files import OntologySource, load_ontology
 from bbos_asr.lm.sorting import rank_pairs
@@ -58,7 +58,7 @@ class Lexicon:
     def commonest_readings(self) -> Ints:
         """For each word id, its commonest reading under its commonest tag."""
         tagged = rank_pairs(self.word, self.tag.ids).rank
-        of_tag: Floats = np.bincount(tagged, self.count)[tagged]
+        of_tag = np.bincount(tagged, self.count)[tagged]
         order = np.lexsort((-self.count, -of_tag, self.word))
         return order[np.searchsorted(self.word[order], np.arange(len(self.vocabulary)))]
 
@@ -140,7 +140,7 @@ class _Finder:
     def lexeme(self, form: str, lemma: str, part: int | None) -> int:
         for key in ((form, ANY), (lemma, ANY), (lemma, part), (form, part)):
             if key in self._index:
-                return self._index[key]  # type: ignore[index]
+                return self._index[key]
         if lemma != _NO_TAG or part is None:
             return NONE
         return next((lexeme for _, lexeme in self._inflections(form, part)), NONE)

@@ -49,7 +49,7 @@ def load_ontology(source: OntologySource = None) -> Ontology:
     parts = [wordnet()] if len(paths) < len(names) else []
     if paths:
         relations = chain.from_iterable(map(read_relations, paths))
-        parts.append(ontology_of(relations, ", ".join(map(os.fspath, paths))))
+        parts.append(ontology_of(relations, ", ".join(map(str, paths))))
     return reduce(add, parts)
 
 
@@ -166,7 +166,7 @@ def _skos_relations(graph: Any) -> list[Relation]:
     links = {(a, b, "is-a") for a, b in graph.subject_objects(skos.broader)}
     links |= {(b, a, "is-a") for a, b in graph.subject_objects(skos.narrower)}
     for predicate in (skos.related, skos.exactMatch, skos.closeMatch):
-        links |= {(*sorted(ends, key=str), "related") for ends in graph.subject_objects(predicate)}
+        links |= {(min(ends), max(ends), "related") for ends in graph.subject_objects(predicate)}
     # A concept without a label still joins its neighbours, under a name that no word has.
     relations += [(names.get(a, f"\0{a}"), names.get(b, f"\0{b}"), kind) for a, b, kind in links]
     return sorted(relations) if names else []

@@ -33,8 +33,14 @@ MAX_ORDER = 6
 # The maps of `WordClasses`: t tags, x and y depths, k kinds, u and v bare depths, g bare kinds,
 # l lexemes.
 _PREDICTED = {"concepts": "x", "kinds": "k", "bare concepts": "v"}
-_CLASS_CHAINS = ("w1 w2", "t1 t2 w1", "x1 y1", "g1 v1 l1", "x1 x2 x3", "u2 l2", "u3 l3", "v4", "v5")
-_WORD_CHAINS = ("w1 w2", "t1 t2", "x1 y1", "g1 v1 l1", "u2 l2", "v3 l3", "v4", "v5")
+_CLASS_CHAINS = (
+    *("w1 w2", "t1 t2 w1", "x1 y1", "g1 v1 l1", "k1 k2", "x1 x2 x3"),
+    *("u2 l2", "g2 g3", "u3 l3", "v4", "v5", "t1 g2 v2", "t1 t2 g3 l3"),
+)
+_WORD_CHAINS = (
+    *("w1 w2", "t1 t2", "x1 y1", "g1 v1 l1", "k1 k2"),
+    *("u2 l2", "g2", "v3 l3", "g3", "v4", "v5", "t1 g2 v2"),
+)
 
 
 def train_bbos_plus(
@@ -54,9 +60,15 @@ def train_bbos_plus(
     """
     if not 2 <= order <= MAX_ORDER:
         raise InputError(f"the order of bbos-plus is from 2 to {MAX_ORDER}.")
-    workers, short_order = workers or Workers(), min(order, 3)
+    workers = workers or Workers()
     lexicon, held_out = read_inputs(text, dev, order, vocabulary, ontology, shuffle_seed, workers)
-    held_out = tuning_sample(held_out)
+    return plus_model(lexicon, held_out, order, max_bin_ngrams, workers)
+
+
+def plus_model(
+    lexicon: Lexicon, dev: Corpus, order: int, max_bin_ngrams: int, workers: Workers
+) -> Mixture:
+    held_out, short_order = tuning_sample(dev), min(order, 3)
     counted = count_ngrams(lexicon.corpus, short_order, workers=workers)
     models: dict[str, LanguageModel] = {
         "words": estimate(counted, lexicon.vocabulary, "kn", dev=held_out, tune_denominators=True)
@@ -84,7 +96,7 @@ def find_plus_bins(relatives: Relatives, order: int, max_ngrams: int) -> list[Bi
 def bin_counts(bin: Bin) -> NgramCounts:
     """Expected counts: each of a giver's tokens goes to a relative with the chance `weight`."""
     rows, _, weights, tokens = zip(*bin.shares(), strict=True)
-    return count_rows(len(bin.vocabulary), rows, *map(np.concatenate, (weights, tokens)))
+    return count_rows(len(bin.vocabulary), rows, np.concatenate(weights), np.concatenate(tokens))
 
 
 def bin_model(bin: Bin) -> NgramModel:
@@ -96,8 +108,9 @@ def class_models(lexicon: Lexicon, dev: Corpus, order: int) -> dict[str, Product
     classes, corpus = word_classes(lexicon), lexicon.corpus
     maps = dict(zip("xyuv", [*classes.depths, *classes.bare_depths], strict=True))
     maps |= {"t": classes.tags, "k": classes.kinds, "g": classes.bare_kinds, "l": classes.lexemes}
-    chains = [within(own, {"w", *maps}, order) for own in (_CLASS_CHAINS, _WORD_CHAINS)]
+    of_class, of_word = (within(own, {"w", *maps}, order) for own in (_CLASS_CHAINS, _WORD_CHAINS))
+    min_count = min_count_for(corpus)
     return {
-        name: train_product(corpus, dev, maps | {"c": maps[key]}, *chains, min_count_for(corpus))
+        name: train_product(corpus, dev, maps | {"c": maps[key]}, of_class, of_word, min_count)
         for name, key in track(_PREDICTED.items(), "Class models")
     }
