@@ -84,7 +84,7 @@ def _check_symbols(sample: Lattices, term: Term, is_old: bool) -> None:
     size = len(term.model.vocabulary)
     if len(known) < _ENOUGH_WORDS or size < _LARGE_VOCABULARY:
         return
-    if known.mean() > math.log(size):
+    if known.mean() > math.log(size) + (0 if is_old else 1):  # a new model may be a poor one
         start = " ".join(sample.words[each] for each in word[np.argsort(taken.arc)] if each > 0)
         raise InputError(
             f'the best paths are less likely than words drawn at random ("{start[:60]}..."), so '

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 
 FORMATS = ("kaldi", "kaldi-text", "slf", "k2", "nbest", "espnet")
 DEFAULT_LIST_SIZE = 100
+
+_SLF_FILE = re.compile(r"\.(slf|lat)(\.(gz|bz2|xz|zst))?$")
 
 
 def convert(
@@ -110,7 +113,7 @@ def write_lattices(
         write_tensors(k2.to_tensors(Lattices.concatenate(list(batches))), name)
     elif to == "nbest":
         _write_table(map(_lists_only, batches), name)
-    elif to == "slf" and {".slf", ".lat"} & set(Path(name).suffixes) and not Path(name).is_dir():
+    elif to == "slf" and _SLF_FILE.search(name) and not Path(name).is_dir():
         texts = (text for batch in batches for text in encode_slf(batch, frame_shift))
         with write_bytes(name) as stream:
             stream.write(next(texts))
