@@ -44,7 +44,7 @@ flock 9
 
 torch=$(version_of torch)
 if [[ -z $torch$(version_of k2) ]] || grep -qxF "torch==$torch" local/requirements.txt; then
-  echo "Installing into .venv from PyPI: about 2.3 GB to download, mostly torch, and 5 GB on disk." >&2
+  echo "Installing into .venv from PyPI: about 3 GB to download, mostly torch, and 5 GB on disk." >&2
   "$python" -m pip install --constraint local/requirements.txt --editable ".[$extras]" graphviz
   if [[ -z $(version_of k2) ]]; then
     # k2's wheels are mis-tagged: only its hash picks the right one, and newer pips refuse them all.

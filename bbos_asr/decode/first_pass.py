@@ -26,8 +26,10 @@ from bbos_asr.decode.weights import Weights
 from bbos_asr.decode.words import WordTable
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
-from bbos_asr.lm import load_model, save_model
+from bbos_asr.lm.compiler import compile_ngrams
 from bbos_asr.lm.model import LanguageModel
+from bbos_asr.lm.model_files import load_model, save_model
+from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.vocabulary import RESERVED
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
@@ -119,6 +121,8 @@ def _write_search_files(model: LanguageModel, folder: Path) -> None:
         message = "%d of the LM's %d words have no pronunciation and cannot be heard, such as %s."
         log.warning(message, len(mute), len(words), ", ".join(mute[:: len(mute) // 3 + 1]))
     write_lines(sphinx.lexicon_lines(lexicon), folder / sphinx.LEXICON_FILE)
+    if isinstance(model, NgramModel) and model.order > sphinx.MAX_ORDER:
+        model = compile_ngrams(model, sphinx.MAX_ORDER)
     save_model(model, folder / sphinx.LM_FILE)
 
 

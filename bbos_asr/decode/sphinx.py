@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from bbos_asr.data.audio import read_segments
 from bbos_asr.errors import BbosError, require
 
+MAX_ORDER = 5
 LM_FILE, LEXICON_FILE = "lm.arpa", "lexicon.dict"
 EMPTY_LATTICE = b"VERSION=1.0\nN=2 L=1\nI=0 t=0\nI=1 t=0\nJ=0 S=0 E=1 W=!NULL\n"
 
@@ -54,7 +55,9 @@ def _decoder(folder: Path) -> Any:
     try:
         return require("pocketsphinx", "audio").Decoder(**files, **options)
     except RuntimeError as error:
-        raise BbosError("pocketsphinx cannot load this LM. Give one of order 5 or less.") from error
+        raise BbosError(
+            "pocketsphinx cannot load this LM. Try a smaller one, from `prune`."
+        ) from error
 
 
 def decode_shard(folder: Path, shard: Shard) -> list[bytes]:

@@ -62,6 +62,14 @@ def test_a_lattice_does_not_depend_on_the_utterances_before(setting, hypotheses,
         assert np.array_equal(np.sort(cost), np.sort(last.arcs.costs[name]))
 
 
+@pytest.mark.parametrize("order", [1, 6])
+def test_any_order_can_drive_the_search(setting, bbos, tmp_path, order):
+    (tmp_path / "wav.scp").write_text((setting / "wav.scp").read_text())
+    (tmp_path / "segments").write_text("a rec 0 1.5\n")
+    bbos("train", "wb", setting / "lm.txt", "--order", order, "-o", tmp_path / "lm")
+    assert decode(tmp_path, tmp_path / "lm", tmp_path / "out")["a"][0] == "chapter"
+
+
 def test_silence_and_scraps_keep_their_utterances(setting, tmp_path, library):
     write = library("soundfile").write
     write(tmp_path / "scrap.wav", np.zeros(40), 16_000)
