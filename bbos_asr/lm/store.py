@@ -29,7 +29,6 @@ _DTYPES = {"|b1", "|u1", "|i1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4",
 # A file can name these classes and no others.
 _KINDS = {
     "ngram": "bbos_asr.lm.ngram.model.NgramModel",
-    "classes": "bbos_asr.lm.classes.model.ClassModel",
     "superarv": "bbos_asr.lm.superarv.model.SuperArvModel",
     "product": "bbos_asr.lm.classes.product.ProductModel",
     "mixture": "bbos_asr.lm.mixture.Mixture",
