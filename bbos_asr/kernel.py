@@ -38,7 +38,9 @@ class _Cache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler and SciPy, but cached code needs neither.
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        loaded = self._load_overload(signature, context)
+        # Two first runs at once can leave one signature's code under the name of another.
+        return loaded if loaded is not None and loaded.signature.args == signature else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk costs the next run its compiling, and no more

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -58,18 +59,9 @@ class Perplexity:
         )
 
     def as_dict(self) -> dict[str, Any]:
-        names = (
-            "ppl",
-            "log10_prob",
-            "tokens",
-            "oovs",
-            "sentences",
-            "ppl_without_oovs",
-            "signature",
-        )
-        return {name: getattr(self, name) for name in names} | {
-            "vocabulary": self.vocabulary.signature
-        }
+        names = ("ppl", "log10_prob", "tokens", "oovs", "sentences", "ppl_without_oovs")
+        settings = {"signature": self.signature, "vocabulary": self.vocabulary.signature}
+        return {name: getattr(self, name) for name in names} | settings
 
 
 @dataclass(frozen=True)
@@ -151,9 +143,9 @@ def score_sentences(model: LanguageModel, sentences: Sequence[str]) -> Floats:
         raise TypeError("give a list of sentences, not one string")
     if len(sentences) == 0:
         return np.zeros(0)
-    markers = model.vocabulary.words[BOS : EOS + 1]
-    words = [[w for w in split_words(sentence) if w not in markers] for sentence in sentences]
-    offsets = np.cumsum([0, *map(len, words)])
-    ids = model.vocabulary.ids(word for sentence in words for word in sentence)
-    tokens = Corpus.from_words(ids, offsets, model.vocabulary).tokens
+    words = list(map(split_words, sentences))
+    ids = model.vocabulary.ids(itertools.chain.from_iterable(words))
+    kept = np.flatnonzero((ids != BOS) & (ids != EOS))
+    offsets = kept.searchsorted(np.cumsum([0, *map(len, words)]))
+    tokens = Corpus.from_words(ids[kept], offsets, model.vocabulary).tokens
     return np.add.reduceat(model.log10_probs(tokens), np.flatnonzero(tokens == BOS))

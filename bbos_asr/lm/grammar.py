@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.kernel import Floats, Ints, Mask, inline, tight_kernel
+from bbos_asr.kernel import Floats, Ints, Mask, inline, kernel, tight_kernel
 from bbos_asr.lm.model import LOG10_PROB_OF_UNLISTED, LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import ROOT, Trie
 from bbos_asr.lm.sorting import search
 from bbos_asr.lm.symbols import Symbols
 from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, UNK, Vocabulary, is_graph_symbol
+from bbos_asr.parallel import for_ranges
 
 log = logging.getLogger(__name__)
 
@@ -74,21 +75,29 @@ def to_grammar(model: NgramModel, symbols: Symbols | None = None) -> Grammar:
     usable[UNK] &= not model.is_closed
     usable[BOS], usable[EOS] = False, True
     start = model.scorer().start
+    arcs = _count_arcs(trie, usable, start)
+    is_state = arcs > 0
+    is_state[start] = False  # it goes first
+    history_of = np.append(start, np.flatnonzero(is_state)).astype(np.int32)
+    states = len(history_of)
     state_of = np.full(trie.histories, -1, np.int32)
-    states = _number_states(trie, usable, start, np.zeros(trie.histories, np.bool_), state_of)
-    history_of = np.empty(states, np.int32)
-    history_of[state_of[state_of >= 0]] = np.flatnonzero(state_of >= 0)
-    most = len(trie.word)
+    state_of[history_of] = np.arange(states, dtype=np.int32)
+    first_arc = np.zeros(states + 1, np.int32)
+    np.cumsum(arcs.take(history_of), out=first_arc[1:])
     out = _Arrays(
-        np.empty(states + 1, np.int32),
-        np.empty(most, np.int32),
-        np.empty(most, np.float32),
-        np.empty(most, np.int32),
+        first_arc,
+        np.empty(first_arc[-1], np.int32),
+        np.empty(first_arc[-1], np.float32),
+        np.empty(first_arc[-1], np.int32),
         np.full(states, -1, np.int32),
         np.zeros(states, np.float32),
     )
-    arcs = _fill(trie, model.log10_prob, model.log10_backoff, usable, state_of, history_of, out)
-    out = out._replace(word=out.word[:arcs], cost=out.cost[:arcs], next_state=out.next_state[:arcs])
+    weights = (model.log10_prob, model.log10_backoff)
+    for_ranges(
+        lambda a, b: _fill(trie, weights, usable, state_of, history_of, a, b, out),
+        *(0, states),
+        step=1 << 15,
+    )
     return Grammar(model.vocabulary, 0, *out)
 
 
@@ -112,8 +121,9 @@ def _report_skipped(model: NgramModel, usable: Mask, symbols: Symbols) -> None:
     likeliest = np.argsort(-probs)[: min(5, is_skipped.sum())]
     log.warning(
         "skipped the n-grams of %d words that words.txt lacks (%s), which hold %.3g%% of the "
-        "unigram probability mass. Train with --vocab words.txt to lose none.",
+        "unigram probability mass.%s",
         *(is_skipped.sum(), " ".join(words[word] for word in likeliest), 100 * probs.sum()),
+        " Train with --vocab words.txt to keep it." * bool(is_skipped[EOS + 1 :].any()),
     )
 
 
@@ -148,24 +158,19 @@ def _advance(g: _Arrays, states: Ints, words: Ints, log10_probs: Floats, followi
         following[at] = g.next_state[arc] if arc >= 0 else state
 
 
-@tight_kernel
-def _number_states(trie: Trie, usable: Mask, start: int, reached: Mask, state_of: Ints) -> int:
-    """A history becomes a state if it can be reached and has an arc of its own."""
+@kernel
+def _count_arcs(trie: Trie, usable: Mask, start: int) -> Ints:
+    """Each history's arcs, or 0 if no path reaches it. Only one with arcs becomes a state."""
+    arcs = np.zeros(len(trie.first_child) - 1, np.int32)
+    reached = np.zeros(len(arcs), np.bool_)
     reached[ROOT] = reached[start] = True
-    state_of[start], states = 0, 1
-    for history in range(len(state_of)):
+    for history in range(len(arcs)):
         if reached[history]:
-            has_arc = history == ROOT
             for node in range(trie.first_child[history], trie.first_child[history + 1]):
-                if usable[trie.word[node]]:
-                    has_arc = True
-                    if node >= len(state_of):
-                        break
-                    reached[node] = True
-            if has_arc and history != start:
-                state_of[history] = states
-                states += 1
-    return states
+                arcs[history] += usable[trie.word[node]]
+                if node < len(arcs):
+                    reached[node] |= usable[trie.word[node]]
+    return arcs
 
 
 @inline
@@ -181,29 +186,25 @@ def _landing(trie: Trie, log10_backoff: Floats, state_of: Ints, node: int) -> tu
 @tight_kernel
 def _fill(
     trie: Trie,
-    log10_prob: Floats,
-    log10_backoff: Floats,
+    weights: tuple[Floats, Floats],
     usable: Mask,
     state_of: Ints,
     history_of: Ints,
+    first: int,
+    stop: int,
     out: _Arrays,
-) -> int:
-    arc = 0
-    for state, history in enumerate(history_of):
-        out.first_arc[state] = arc
+) -> None:
+    log10_prob, log10_backoff = weights
+    for state in range(first, stop):
+        history, arc = history_of[state], out.first_arc[state]
         if history != ROOT:
-            out.backoff_state[state], paid = _landing(
-                trie, log10_backoff, state_of, trie.suffix[history]
-            )
+            shorter = trie.suffix[history]
+            out.backoff_state[state], paid = _landing(trie, log10_backoff, state_of, shorter)
             out.backoff_cost[state] = -LN10 * (log10_backoff[history] + paid)
         for node in range(trie.first_child[history], trie.first_child[history + 1]):
             word = trie.word[node]
             if usable[word]:
                 out.next_state[arc], paid = _landing(trie, log10_backoff, state_of, node)
-                out.word[arc], out.cost[arc] = (
-                    word,
-                    -LN10 * (log10_prob[node] + paid * (word != EOS)),
-                )
+                out.word[arc] = word
+                out.cost[arc] = -LN10 * (log10_prob[node] + paid * (word != EOS))
                 arc += 1
-    out.first_arc[len(history_of)] = arc
-    return arc

@@ -88,6 +88,18 @@ def search(values: Ints, first: int, stop: int, value: int) -> int:
 
 
 @tight_kernel
+def is_ascending(major: Ints, minor: Ints) -> bool:
+    """Whether pairs of ids are distinct and sorted already."""
+    previous = -1
+    for at in range(len(major)):
+        pair = int(np.int64(major[at])) << 32 | minor[at]
+        if pair <= previous:
+            return False
+        previous = pair
+    return True
+
+
+@tight_kernel
 def _pack(major: Ints, minor: Ints, minor_bits: int, position_bits: int, keys: Keys) -> int:
     size = 0
     position_mask = (1 << position_bits) - 1

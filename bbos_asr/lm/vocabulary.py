@@ -53,8 +53,7 @@ class Vocabulary:
 
     def ids(self, words: Iterable[str], missing: int = UNK) -> Ints:
         """The ids of `words`, with `missing` for those outside the vocabulary."""
-        find = self.index.get
-        return np.array([find(word, missing) for word in words], np.int32)
+        return np.fromiter(map(self.index.get, words, itertools.repeat(missing)), np.int32)
 
     def check_writable(self) -> None:
         """Files part words at blanks, so a word that holds one would not read back."""

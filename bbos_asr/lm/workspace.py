@@ -17,6 +17,10 @@ from bbos_asr.errors import BbosError, InputError
 
 DEFAULT_LIMIT_BYTES = 2 << 30
 MIN_LIMIT_BYTES = 1 << 20
+_PROGRAM_BYTES = 128 << 20  # Python, NumPy and Numba
+_RAM_SHARE, _SHARD_SHARE = 0.4, 0.25  # of what the program leaves
+_RELEASE_SHARE = 0.7  # of the limit: kernels go on touching pages between two looks
+_SMALLEST_RELEASE_BYTES = 32 << 20
 _STATM = Path("/proc/self/statm")
 
 # Of the whole process, since a model's arrays outlive the workspace that made them.
@@ -43,7 +47,7 @@ class Workspace:
 
     @property
     def shard_bytes(self) -> int | None:
-        return None if self.limit_bytes is None else self.limit_bytes // 4
+        return None if self.limit_bytes is None else _share(self.limit_bytes, _SHARD_SHARE)
 
     def zeros(self, size: int, dtype: DTypeLike) -> NDArray[Any]:
         if self.limit_bytes is None:
@@ -51,7 +55,7 @@ class Workspace:
         wanted_bytes = int(size) * np.dtype(dtype).itemsize
         with _lock:
             used_bytes = sum(array.nbytes for array in self._in_ram.values())
-            if wanted_bytes < 1 << 16 or used_bytes + wanted_bytes <= self.limit_bytes * 0.35:
+            if wanted_bytes <= max(_share(self.limit_bytes, _RAM_SHARE) - used_bytes, 1 << 16):
                 array = np.zeros(size, dtype)
                 self._in_ram[id(array)] = array
                 return array
@@ -73,15 +77,26 @@ class Workspace:
         self._closed.set()
 
     def _trim(self, limit_bytes: int) -> None:
-        while not self._closed.wait(0.01):
-            if not _mapped:
-                continue
-            _, resident, from_files = (
-                int(pages) * mmap.PAGESIZE for pages in _STATM.read_text().split()[:3]
-            )
-            # Where the program alone fills the cap, trimming would only thrash.
-            if resident > 0.85 * limit_bytes and from_files > 160 << 20:
+        _release_pages()
+        _, library_bytes = _resident_bytes()
+        while not self._closed.wait(0.004 if _mapped else 0.02):
+            total_bytes, file_bytes = _resident_bytes()
+            # Where the program alone fills the cap, releasing a few pages would only thrash.
+            if (
+                total_bytes > _RELEASE_SHARE * limit_bytes
+                and file_bytes > library_bytes + _SMALLEST_RELEASE_BYTES
+            ):
                 _release_pages()
+
+
+def _share(limit_bytes: int, share: float) -> int:
+    return int(share * max(limit_bytes - _PROGRAM_BYTES, limit_bytes // 2))
+
+
+def _resident_bytes() -> tuple[int, int]:
+    """The process's resident memory, and the part of it that is mapped from files."""
+    _, total, from_files = _STATM.read_text().split()[:3]
+    return int(total) * mmap.PAGESIZE, int(from_files) * mmap.PAGESIZE
 
 
 def _release_pages() -> None:

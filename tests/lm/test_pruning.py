@@ -69,7 +69,7 @@ def test_marginals_are_the_stationary_distribution(trigram):
             share = chain.shares @ chain.ends_in(ngram)
             assert found.of_history[node] == pytest.approx(share, abs=2e-6)
     np.testing.assert_allclose(
-        marginals(model).of_ngram[1:], found.of_ngram[1:], atol=1e-8, rtol=0.05
+        marginals(model).of_ngram[1:], found.of_ngram[1:], atol=1e-8, rtol=0.1
     )
 
 

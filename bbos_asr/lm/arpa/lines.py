@@ -34,8 +34,8 @@ class Lines(NamedTuple):
 
     words: Ints  # a row for each n-gram
     log10_prob: Floats
-    log10_backoff: Floats
-    line: Ints  # counted from the block's first
+    log10_backoff: Floats  # empty for the highest order
+    line: Ints  # counted from the block's first; empty if each row has the next line
 
 
 def parse_lines(
@@ -46,9 +46,9 @@ def parse_lines(
     Unigrams are added to the table, which must have room for them.
     """
     most = block.line_at(block.stop) - block.first_line
-    numbers = np.empty((2, most), np.float32)
     lines = Lines(
-        np.empty((most, order), np.int32), numbers[0], numbers[1], np.empty(most, np.int32)
+        np.empty((most, order), np.int32),
+        *(np.empty(most, dtype) for dtype in (np.float32, np.float32, np.int32)),
     )
     size, misplaced, fault, at = _parse(
         block.array, block.start, block.stop, table, is_highest, lines
@@ -56,7 +56,14 @@ def parse_lines(
     if fault:
         message = _FAULTS[fault].format(order=order)
         raise InputError(f"{block.text_at(at)!r}: {message}", path, block.line_at(at))
-    return Lines(*(column[:size] for column in lines)), misplaced  # type: ignore[arg-type]
+    # Columns that say nothing are let go, since fresh memory is a large part of the time.
+    is_dense = size == 0 or lines.line[size - 1] == size - 1
+    return Lines(
+        lines.words[:size],
+        lines.log10_prob[:size],
+        np.zeros(0, np.float32) if is_highest else lines.log10_backoff[:size],
+        np.zeros(0, np.int32) if is_dense else lines.line[:size],
+    ), misplaced
 
 
 @tight_kernel

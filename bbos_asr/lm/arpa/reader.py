@@ -171,7 +171,7 @@ def _assemble(sections: list[_Section], words: list[str], path: StrPath) -> Ngra
     log10_backoff = np.zeros(trie.histories, np.float32)
     for (first_line, lines), piece_nodes in zip(pieces, nodes, strict=True):
         if (repeat := _place(lines, piece_nodes, log10_prob, log10_backoff)) >= 0:
-            line = first_line + int(lines.line[repeat])
+            line = first_line + int(lines.line[repeat] if len(lines.line) else repeat)
             raise InputError("this n-gram is listed twice. Remove one of the lines.", path, line)
     log10_prob[ROOT], log10_prob[1 + BOS] = 0.0, IMPOSSIBLE_LOG10_PROB
     if np.isnan(log10_prob[1 + UNK]):

@@ -21,7 +21,7 @@ class Marginals(NamedTuple):
     of_ngram: Floats  # that the words up to it end in the n-gram
 
 
-def marginals(model: NgramModel, rounds: int = 8) -> Marginals:
+def marginals(model: NgramModel, rounds: int | None = None) -> Marginals:
     """Iterate towards the model's stationary distribution. The trie must hold every suffix.
 
     The chain rule over lower orders, which is the usual shortcut, is far off for Kneser-Ney:
@@ -37,7 +37,7 @@ def marginals(model: NgramModel, rounds: int = 8) -> Marginals:
         children = slice(trie.first_child[first], trie.first_child[stop])
         sizes = np.diff(trie.first_child[first : stop + 1])
         of_ngram[children] *= of_ngram[first:stop].repeat(sizes)
-    for _ in range(rounds):
+    for _ in range(rounds or trie.order + 1):
         of_history[:] = of_ngram[: trie.histories]
         of_history[ROOT] = 1.0
         if trie.order > 1:

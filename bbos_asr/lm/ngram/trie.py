@@ -10,14 +10,16 @@ import numpy as np
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Ints, Mask, inline, kernel, tight_kernel
 from bbos_asr.lm.smoothing import Events
-from bbos_asr.lm.sorting import group_starts, rank_pairs, search
+from bbos_asr.lm.sorting import Ranking, group_starts, is_ascending, rank_pairs, search
 from bbos_asr.lm.workspace import Workspace
-from bbos_asr.parallel import for_ranges
+from bbos_asr.parallel import for_ranges, thread_map
 
 ROOT = 0
 MAX_ORDER = 16
 MAX_NGRAMS = (1 << 31) - 2
 _SEARCHES_AT_ONCE = 512
+
+_Steps = tuple[Ints, Ints]  # history nodes, and the word after each
 
 
 class Trie(NamedTuple):
@@ -133,6 +135,10 @@ class TrieBuilder:
         self.words.append(words)
         self.first_node.append(self.size + len(words))
 
+    def drop_order(self) -> None:
+        """Undo `add_order`."""
+        del self._first_child[-1], self.words[-1], self.first_node[-1]
+
     def finish(self, suffixes: Sequence[Ints] | None = None) -> Trie:
         """`suffixes` are those of each added order, if the caller knows them."""
         unigrams = np.zeros(self.first_node[2], np.int32)
@@ -159,19 +165,47 @@ def build_trie(
     builder = TrieBuilder(vocabulary_size)
     nodes = [1 + part[:, 0] for part in rows]
     for column in range(1, max(order, *(part.shape[1] for part in rows))):
-        longer = [i for i, part in enumerate(rows) if part.shape[1] > column]
-        none = np.zeros(0, np.int32)
-        # Counting from the order's first node keeps the keys short.
-        first = np.int32(builder.first_node[-2])
-        histories = np.concatenate([none, *(nodes[i] for i in longer)])
-        histories -= first
-        words = np.concatenate([none, *(rows[i][:, column] for i in longer)])
-        ranking = rank_pairs(histories, words, builder.size)
-        builder.add_order(ranking.major + first, ranking.minor)
-        parts = np.split(ranking.rank, np.cumsum([len(rows[i]) for i in longer]))
-        for i, part in zip(longer, parts, strict=False):
-            nodes[i] = part
+        own = [
+            (nodes[i], part[:, -1]) for i, part in enumerate(rows) if part.shape[1] == column + 1
+        ]
+        longer = [
+            (nodes[i], part[:, column]) for i, part in enumerate(rows) if part.shape[1] > column + 1
+        ]
+        _add_order(builder, own, longer)
     return builder.finish(), nodes
+
+
+def _add_order(builder: TrieBuilder, own: list[_Steps], longer: list[_Steps]) -> None:
+    """Add the n-grams of one order and the starts of longer ones; move each to its new node."""
+    ranking = _rank_steps(own, builder)
+    builder.add_order(ranking.major, ranking.minor)
+    if longer:
+        # A model lists its histories, and then searching for them costs less than sorting them.
+        trie = builder.finish([])
+        found = list(thread_map(lambda s: find_children(trie, s[0], np.array(s[1])), longer))
+        if any(nodes.min(initial=0) < 0 for nodes in found):
+            builder.drop_order()
+            _add_order(builder, own + longer, [])
+            return
+        for (histories, _), nodes in zip(longer, found, strict=True):
+            histories[:] = nodes
+    done = 0
+    for histories, _ in own:
+        histories[:] = ranking.rank[done : done + len(histories)]
+        done += len(histories)
+
+
+def _rank_steps(steps: list[_Steps], builder: TrieBuilder) -> Ranking:
+    none = np.zeros(0, np.int32)
+    histories, words = (np.concatenate([none, *(s[side] for s in steps)]) for side in (0, 1))
+    if is_ascending(histories, words):
+        rank = np.arange(builder.size, builder.size + len(words), dtype=np.int32)
+        return Ranking(histories, words, rank)
+    first = np.int32(builder.first_node[-2])  # counting from here keeps the keys short
+    histories -= first
+    ranking = rank_pairs(histories, words, builder.size)
+    np.add(ranking.major, first, out=ranking.major)
+    return ranking
 
 
 def link_suffixes(trie: Trie) -> None:
@@ -226,9 +260,9 @@ def _copy_kept(trie: Trie, keep: Mask, out: Trie, old_node: Ints) -> None:
         out.first_child[history] = size
         old = old_node[history]
         for node in range(trie.first_child[old], trie.first_child[old + 1]):
-            if keep[node]:
+            if size < len(old_node):  # the next node overwrites one that is not kept
                 out.word[size], old_node[size] = trie.word[node], node
-                size += 1
+            size += keep[node]
     out.first_child[len(out.first_child) - 1] = size
 
 

@@ -14,6 +14,7 @@ from bbos_asr.kernel import Bytes, inline
 
 NEWLINE, SPACE, TAB, MINUS, PLUS, POINT, ZERO = b"\n \t-+.0"
 _ONES = np.uint64(0x0101010101010101)
+_HIGH_BITS = _ONES << np.uint64(7)
 _POWERS_OF_TEN = 10.0 ** np.arange(-308, 309)
 
 
@@ -63,7 +64,7 @@ def word_end(data: Bytes, at: int) -> int:
     """The first blank or control byte from `at` on."""
     while True:
         eight = load8(data, at)
-        blanks = (eight - _ONES * np.uint64(SPACE + 1)) & ~eight & (_ONES << np.uint64(7))
+        blanks = (eight - _ONES * np.uint64(SPACE + 1)) & ~eight & _HIGH_BITS
         if blanks:
             return at + (int(np.int64(trailing_zeros(blanks))) >> 3)
         at += 8
@@ -71,10 +72,21 @@ def word_end(data: Bytes, at: int) -> int:
 
 @inline
 def _digits(data: Bytes, at: int, value: float) -> tuple[float, int]:
-    while ZERO <= data[at] <= ZERO + 9:
-        value = value * 10.0 + (data[at] - ZERO)
-        at += 1
-    return value, at
+    """Append the digits at `at` to `value`."""
+    while True:
+        eight = load8(data, at) ^ _ONES * np.uint64(ZERO)
+        others = (eight + _ONES * np.uint64(0x7F - 9) | eight) & _HIGH_BITS
+        count = int(np.int64(trailing_zeros(others))) >> 3
+        if count == 0:
+            return value, at
+        # Neighbours join into numbers of two digits, then of four, then of eight.
+        number = eight << np.uint64(64 - 8 * count)
+        number = (number * np.uint64(10) + (number >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
+        number = (number * np.uint64(100) + (number >> np.uint64(16))) & np.uint64(0xFFFF0000FFFF)
+        number = (number * np.uint64(10000) + (number >> np.uint64(32))) & np.uint64(0xFFFFFFFF)
+        value, at = value * _POWERS_OF_TEN[308 + count] + np.int64(number), at + count
+        if count < 8:
+            return value, at
 
 
 @inline
