@@ -1,0 +1,142 @@
+"""The perplexity and word error tables of docs/results.md: `python -m benchmarks.quality TABLE`.
+
+Models are kept in the work folder, so empty it when the training code changes.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from pathlib import Path
+
+import click
+
+from bbos_asr.files import cache_dir
+from bbos_asr.lm import NgramModel, load_model
+from bbos_asr.tables import Column, Table
+from benchmarks.harness import DATA, ROOT, Workspace, bbos, run, shell
+
+NOVELS, LATTICES, LISTS = DATA / "novels", DATA / "lattices/librispeech", DATA / "nbest"
+DEMO = ROOT / "data/demo/lm"  # after ./run.sh --stop-stage 1
+
+# The training text, the folder of dev.txt and test.txt, and the vocabulary.
+CORPORA = {
+    "novels": (NOVELS / "small.txt.gz", NOVELS, NOVELS / "vocab.txt"),
+    "newswire": (DEMO / "train.txt", DEMO, DEMO / "vocab.txt"),
+    "large": (NOVELS / "train.txt.gz", NOVELS, NOVELS / "vocab.txt"),
+    "large-open": (NOVELS / "train.txt.gz", NOVELS, None),
+}
+MODELS = {
+    "wb": "wb",
+    "kn": "kn",
+    "kn5": "kn --order 5",
+    "bbos": "bbos",
+    "bbos-shuffled": "bbos --shuffle-ontology 1",
+    "bbos-plus": "bbos-plus",
+    "bbos-plus-shuffled": "bbos-plus --shuffle-ontology 1",
+    "superarv": "superarv",
+    "best": "best",
+}
+
+
+def trained(work: Workspace, corpus: str, name: str) -> Path:
+    text, folder, vocabulary = CORPORA[corpus]
+
+    def train(path: Path) -> None:
+        options: list[object] = [text]
+        if name not in ("wb", "kn", "kn5"):
+            annotated = f"{text.name.split('.')[0]}-{folder.name}.conllu.gz"
+            options = [work.cached(annotated, lambda out: run(bbos("annotate", text, "-o", out)))]
+            options += ["--dev", folder / "dev.txt"]
+        options += ["--vocab", vocabulary] if vocabulary else []
+        timing = run(bbos("train", *MODELS[name].split(), *options, "-o", path))
+        click.echo(f"{corpus} {name}: {timing[:3]}\n{timing.output}", err=True)
+
+    return work.cached(f"{corpus}-{name}.lm", train)
+
+
+def perplexity_on_test(work: Workspace, corpus: str, name: str) -> float:
+    text = CORPORA[corpus][1] / "test.txt"
+    return json.loads(run(bbos("ppl", trained(work, corpus, name), text, "--json")).output)["ppl"]
+
+
+@click.group()
+@click.option("--work", type=Path, default=cache_dir() / "quality", help="Keeps the models.")
+@click.pass_context
+def main(context: click.Context, work: Path) -> None:
+    context.obj = Workspace(work.resolve())
+
+
+@main.command()
+@click.argument("corpora", nargs=-1, required=True, type=click.Choice(list(CORPORA)))
+@click.pass_obj
+def perplexity(work: Workspace, corpora: tuple[str, ...]) -> None:
+    """Every model's test perplexity."""
+    rows: list[dict[str, object]] = [{"model": arguments} for arguments in MODELS.values()]
+    columns = [Column("train", "{model}", left=True)]
+    for corpus in corpora:
+        ppl = {name: perplexity_on_test(work, corpus, name) for name in MODELS}
+        for row, name in zip(rows, MODELS, strict=True):
+            row |= {corpus: ppl[name], f"{corpus}_ratio": ppl[name] / ppl["kn"]}
+        columns += [Column(corpus, f"{{{corpus}:.1f}}"), Column("× KN3", f"{{{corpus}_ratio:.3f}}")]
+    click.echo(Table(columns, rows).render("markdown"))
+
+
+def _compiled_row(work: Workspace, name: str, size: int) -> dict[str, object]:
+    source = trained(work, "novels", name)
+    arpa = work.cached(
+        f"novels-{name}-{size}.arpa",
+        lambda path: run(bbos("compile", source, "--max-ngrams", size, "-o", path)),
+    )
+    summary = run(shell("query -v summary {} < {}", arpa, NOVELS / "test.txt")).output
+    ppl = float(re.findall(r"including OOVs:\s*(\S+)", summary)[0])
+    baseline, whole = (perplexity_on_test(work, "novels", each) for each in ("kn", name))
+    kept = math.log(baseline / ppl) / math.log(baseline / whole)
+    return {"model": name, "whole": whole, "size": size, "ppl": ppl, "kept": kept}
+
+
+@main.command()
+@click.pass_obj
+def compiled(work: Workspace) -> None:
+    """What a static trigram keeps, at KN3's size and at ten times that, by KenLM's `query`."""
+    trigram = load_model(trained(work, "novels", "kn"))
+    assert isinstance(trigram, NgramModel)
+    size = sum(trigram.ngram_counts)
+    rows = [_compiled_row(work, name, n * size) for name in ("superarv", "best") for n in (1, 10)]
+    columns = [
+        Column("Source", "{model}", left=True),
+        Column("Its perplexity", "{whole:.1f}"),
+        Column("N-grams", "{size:,}"),
+        Column("Compiled", "{ppl:.1f}"),
+        Column("Gain kept", "{kept:.0%}"),
+    ]
+    click.echo(Table(columns, rows).render("markdown"))
+
+
+@main.command()
+@click.argument("corpus", type=click.Choice(["novels", "large", "large-open"]))
+@click.pass_obj
+def wer(work: Workspace, corpus: str) -> None:
+    """Word errors on the lattices, or for large-open on the N-best lists. Weights are dev's."""
+    dev, test = LISTS / "dev_other", LISTS / "test_other"
+    words: list[object] = []
+    old_lm: list[object] = []
+    if corpus != "large-open":
+        dev, test = LATTICES / "dev", LATTICES / "test"
+        words = ["--words", LATTICES / "words.txt"]
+        old_lm = ["--old-lm", LATTICES / "first-pass.arpa.gz"]
+    systems: list[object] = []
+    for name in ("first pass", "kn", "best"):
+        options, folder = [*words, "--no-lattices"], work / f"{corpus}-{name}"
+        if name != "first pass":
+            options += [*old_lm, "--lm", trained(work, corpus, name)]
+            options += ["--tune", dev, "--tune-ref", dev / "ref.txt"]
+        run(bbos("rescore", test, *options, "-o", folder))
+        systems += [folder / "hyp.txt", "--name", name]
+    options = ["--baseline", "kn", "--format", "markdown"]
+    click.echo(run(bbos("score", test / "ref.txt", *systems, *options)).output)
+
+
+if __name__ == "__main__":
+    main()
