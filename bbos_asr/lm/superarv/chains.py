@@ -10,7 +10,7 @@ import numpy as np
 
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.chain import count_chain
+from bbos_asr.lm.chain import ChainCounts, count_chain
 from bbos_asr.lm.discount_tuning import held_out_probs, tune_parameters
 from bbos_asr.lm.mixture import tune_weights
 from bbos_asr.lm.superarv.model import Chain
@@ -22,6 +22,7 @@ WORD_MAPS, TAG_MAPS = "wabc", "tp"
 
 MAPS = WORD_MAPS + TAG_MAPS
 MAX_COLUMNS = 16
+_MAX_TOKENS_ON_THREADS = 1 << 22  # counting a chain takes far more memory than its counts
 
 TAG_CHAINS = ("t1 b1 w1 a2 w2", "t1 p2 c1 t2 p3")
 WORD_CHAINS = ("b1 w1 w2 w3", "a1 w1 a2 w2", "b0: a2 a1 b2", "c0: c1 w1 c2")
@@ -89,14 +90,13 @@ class Factor:
         self, specs: Sequence[ChainSpec], maps: Ints, text: TaggedText, *, predicts_word: bool
     ) -> None:
         self._specs, self._maps, self._predicts_word = specs, maps, predicts_word
-        self._counts = list(
-            thread_map(
-                lambda spec: count_chain(
-                    *self._events(spec, text), [depth + predicts_word for depth in spec.depths]
-                ),
-                specs,
-            )
-        )
+
+        def count(spec: ChainSpec) -> ChainCounts:
+            depths = [depth + predicts_word for depth in spec.depths]
+            return count_chain(*self._events(spec, text), depths)
+
+        is_small = len(text.word) <= _MAX_TOKENS_ON_THREADS
+        self._counts = list(thread_map(count, specs) if is_small else map(count, specs))
         self._parameters = [counts.parameters for counts in self._counts]
         self._weights = np.full(len(specs), 1 / len(specs))
 

@@ -27,6 +27,9 @@ class Targets(NamedTuple):
     base: Floats  # P(target | tag) below every level
     share: Floats
 
+    def of(self, entries: Ints) -> Targets:
+        return Targets(self.target.take(entries), self.base.take(entries), self.share.take(entries))
+
 
 class Lexicon(NamedTuple):
     """Word `w` has entries `first_entry[w]` up to `first_entry[w + 1]`, sorted by tag."""
@@ -43,7 +46,7 @@ class Lexicon(NamedTuple):
         """For a chain that predicts a word's class. Each word may be a class of its own."""
         target = classes[self.words()]
         cell = rank_pairs(target, self.tag).rank
-        base = np.bincount(cell, self.word_prob)[cell]
+        base = np.bincount(cell, self.word_prob).astype(np.float64)[cell]
         return Targets(target, base, self.word_prob / base)
 
 
@@ -95,7 +98,7 @@ def build_lexicon(
     return lexicon, listed
 
 
-def _shares(counts: Floats) -> Floats:
+def _shares(counts: Floats | Ints) -> Floats:
     return counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-30)
 
 

@@ -115,11 +115,11 @@ def _search_all(starts: Ints, values: Ints, count: int, work: Ints) -> None:
     while unfinished:
         kept = 0
         for at in range(unfinished):
-            search = np.uint32(pending[at])
-            half = size[search] >> 1
-            rest, middle = size[search] - half, values[np.uint32(first[search] + half)]
-            first[search] += half & ((middle - key[search] - 1) >> 63)
-            size[search], pending[np.uint64(kept)] = rest, search
+            own = np.uint32(pending[at])  # an unsigned index is spared the test for a negative one
+            half = size[own] >> 1
+            rest, middle = size[own] - half, values[np.uint32(first[own] + half)]
+            first[own] += half & ((middle - key[own] - 1) >> 63)
+            size[own], pending[np.uint64(kept)] = rest, own
             kept += rest > 1
         unfinished = kept
     for search in range(searches):

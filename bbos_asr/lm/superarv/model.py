@@ -24,7 +24,7 @@ WORDS = 0
 
 MAX_ORDER = 5
 MAX_BEAM = 256
-_CELLS_PER_CALL = 1 << 15
+_CELLS_PER_CALL = 1 << 16
 _NO_LUCK = np.ones(1)
 _PARENT, _WORD, _FIRST_ROW, _SIZE = range(4)
 
@@ -270,7 +270,7 @@ class SuperArvScorer(Scorer):
                 rows = grid.row.take(grid.pair_row)
                 values = column_values(columns, self._model.maps, self._rows.rows, rows)
                 paths = find_paths(table, np.vstack([grid.pair_tag, values]))
-                target, base, share = (a.take(grid.entry) for a in self._model.targets[target_map])
+                target, base, share = self._model.targets[target_map].of(grid.entry)
                 out += weight * share * find_probs(table, paths, grid.pair, target, base)
 
     def _first_cells(self, size: Ints, words: Ints) -> Ints:

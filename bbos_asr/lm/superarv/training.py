@@ -14,6 +14,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
 from bbos_asr.kernel import Ints
 from bbos_asr.lm.classes.exchange import exchange_classes, neighbours
+from bbos_asr.lm.classes.limits import tuning_sample
 from bbos_asr.lm.mixture import mix
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.superarv import chains
@@ -40,7 +41,6 @@ Source = Treebank | StrPath
 
 _CLASSES = {"a": 80, "b": 400, "c": 200}
 _TUNING_ROUNDS = 3
-_MAX_TUNING_TOKENS = 100_000
 _MIN_SHARE = 0.01
 
 
@@ -160,7 +160,7 @@ def _train(
 
 def _tune(model: SuperArvModel, of_tag: Factor, of_word: Factor, dev: Corpus, seed: int) -> None:
     """A round of stochastic EM: dev has no tags, so they are drawn from the model so far."""
-    tokens = next(split_sentences(dev.tokens, _MAX_TUNING_TOKENS))
+    tokens = tuning_sample(dev).tokens
     drawn = thread_map(
         lambda batch: model.tag(batch[1], np.random.default_rng([seed, batch[0]])),
         enumerate(split_sentences(tokens, 1 << 14)),
@@ -168,10 +168,10 @@ def _tune(model: SuperArvModel, of_tag: Factor, of_word: Factor, dev: Corpus, se
     text = TaggedText.of(tokens, np.concatenate(list(drawn)), model.order)
     entries = model.lexicon.words() << 32 | model.lexicon.tag
     entry = np.searchsorted(entries, text.word.astype(np.int64) << 32 | text.tag)
-    targets = [model.targets[chain.target_map] for chain in model.word_chains]
+    targets = [model.targets[chain.target_map].of(entry) for chain in model.word_chains]
     count = len(model.tag_chains)
     jobs = [
         (of_tag, [model.tag_probs[text.tag]] * count, [np.ones(len(entry))] * count),
-        (of_word, [t.base[entry] for t in targets], [t.share[entry] for t in targets]),
+        (of_word, [t.base for t in targets], [t.share for t in targets]),
     ]
     list(thread_map(lambda job: job[0].tune(text, job[1], job[2]), jobs))
