@@ -18,8 +18,16 @@ from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, BinBuilder, count_contexts
 from bbos_asr.lm.bbos.metrics import graph_metrics
 from bbos_asr.lm.bbos.ontology import ANY, NONE
 from bbos_asr.lm.bbos.plus import MAX_ORDER, plus_model
-from bbos_asr.lm.bbos.published import bin_model, read_inputs, word_model
+from bbos_asr.lm.bbos.published import (
+    PublishedBin,
+    bin_model,
+    count_unrelated,
+    read_inputs,
+    word_model,
+)
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
+from bbos_asr.lm.ngram.counting import NgramCounts
+from bbos_asr.lm.smoothing import Counts
 from bbos_asr.lm.text.corpus import Corpus
 from bbos_asr.parallel import Workers
 
@@ -27,19 +35,25 @@ from bbos_asr.parallel import Workers
 def readings(lexicon: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
     relatives, words = Relatives(lexicon), word_model(lexicon.corpus, 3, "wb")
     contexts, related = count_contexts(relatives, 3), relatives.related_words(5)
+    unrelated = count_unrelated(relatives, related.astype(np.float64), 3)
     rank = graph_metrics(lexicon.ontology)["pagerank"][relatives.lexeme]
 
     def published(pairs: Pairs) -> Floats:
         return 1 / (pairs.distance * related[pairs.receiver])
 
-    def mixed(weigh: Callable[[Pairs], Floats], size: int = MAX_BIN_NGRAMS) -> Mixture:
+    def mixed(
+        weigh: Callable[[Pairs], Floats], size: int = MAX_BIN_NGRAMS, own: NgramCounts = unrelated
+    ) -> Mixture:
         builders = [BinBuilder(relatives, contexts, size) for _ in range(5)]
         for pairs in relatives.pairs(5):
             builders[pairs.distance - 1].add(pairs, weigh(pairs))
-        return mix([words, *(bin_model(each.finish()) for each in builders)], None, dev, "powell")
+        bins = (PublishedBin(d, each.finish(), own) for d, each in enumerate(builders, 1))
+        return mix([words, *map(bin_model, bins)], None, dev, "powell")
 
     yield "ours", (ours := mixed(published))
     yield "weights by EM", mix(ours.components, None, dev, "em")
+    nothing = unrelated._replace(counts=Counts(unrelated.counts.mean * 0.0))
+    yield "words without relatives left out", mixed(published, own=nothing)
     yield "R of the giver", mixed(lambda pairs: 1 / (pairs.distance * related[pairs.giver]))
     yield "PageRank as it is", mixed(lambda pairs: published(pairs) * rank[pairs.giver])
     rank /= rank.mean()

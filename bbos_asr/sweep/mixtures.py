@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.kernel import Floats
-from bbos_asr.lm.bbos.bins import Bin
 from bbos_asr.lm.bbos.lexicon import Lexicon
 from bbos_asr.lm.bbos.metrics import METRICS
-from bbos_asr.lm.bbos.published import bin_model, find_bins, word_model
+from bbos_asr.lm.bbos.published import PublishedBin, bin_model, find_bins, word_model
 from bbos_asr.lm.bbos.relatives import Relatives
 from bbos_asr.lm.mixture import Mixture, Optimiser, tune_weights
 from bbos_asr.lm.ngram.model import NgramModel
@@ -73,7 +72,7 @@ def try_mixtures(
     """Build and score each bin once. Weights are tuned on the first text, and tried on the last."""
     distances = range(1, max_distance + 1)
 
-    def find(control: bool) -> dict[tuple[str, int], Bin]:
+    def find(control: bool) -> dict[tuple[str, int], PublishedBin]:
         relatives = Relatives(lexicon.shuffled(CONTROL_SEED) if control else lexicon)
         metrics = METRICS[:1] if control else METRICS
         found = find_bins(relatives, order, metrics, distances, max_distance, max_bin_ngrams)
@@ -115,7 +114,7 @@ def _score(texts: list[Corpus], model: NgramModel) -> _Scored:
     return _Scored([10 ** model.score_batch(t.tokens)[t.tokens != BOS] for t in texts], model)
 
 
-def _score_bin(texts: list[Corpus], keep_model: bool, bin: Bin) -> _Scored:
+def _score_bin(texts: list[Corpus], keep_model: bool, bin: PublishedBin) -> _Scored:
     scored = _score(texts, bin_model(bin))
     return scored if keep_model else scored._replace(model=None)
 

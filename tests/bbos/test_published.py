@@ -15,6 +15,7 @@ from bbos_asr.lm.bbos import link, ontology_of, train_bbos
 from bbos_asr.lm.bbos.metrics import METRICS, graph_metrics
 from bbos_asr.lm.bbos.published import bin_counts, bin_model, find_bins
 from bbos_asr.lm.bbos.relatives import Relatives
+from bbos_asr.lm.smoothing import pass_down
 from bbos_asr.lm.text.corpus import read_corpus
 from tests.bbos.toys import (
     distribution,
@@ -44,13 +45,19 @@ def bins_of(text, ontology, order, metric="none", max_distance=3, **options):
 
 
 def counts_in(bin, length=None):
-    counts = listed_counts(bin_counts(bin), bin.vocabulary)
+    counted = bin_counts(bin)
+    pass_down(counted.trie.events, counted.counts, "wb")
+    counts = listed_counts(counted, bin.received.vocabulary)
     return {ngram: count for ngram, count in counts.items() if length in (None, len(ngram))}
 
 
 def test_counts_are_those_of_equation_2():
     # R is 2 for DOG and DOGS (HOUND, MUTT), 3 for HOUND (DOG, DOGS, MUTT) and 3 for MUTT.
-    first, second, third = (counts_in(bin, 2) for bin in bins_of(PET_TEXT, PETS, 2))
+    first, second, third = bins = [counts_in(bin, 2) for bin in bins_of(PET_TEXT, PETS, 2)]
+    unrelated = {("<s>", "THE"): 4, ("<s>", "A"): 2, ("DOG", "</s>"): 3}
+    unrelated |= {(word, "</s>"): 1 for word in ("DOGS", "HOUND", "MUTT")}
+    for distance, counts in enumerate(bins, 1):
+        assert {key: counts.pop(key) * distance for key in unrelated} == pytest.approx(unrelated)
     assert first == pytest.approx(
         {("THE", "HOUND"): (3 + 1) / (1 * 3), ("A", "DOG"): 1 / (1 * 2), ("A", "DOGS"): 1 / (1 * 2)}
     )
@@ -67,8 +74,8 @@ def test_degree_is_that_of_the_relative_that_gives():
 
 
 def test_a_bin_is_smoothed_by_witten_bell():
-    # Its unigrams are HOUND 4/3, DOG 1/2 and DOGS 1/2, and 8 words can be predicted.
-    unigram = (4 / 3 + 3 / 8) / (7 / 3 + 3)
+    # Its unigrams: HOUND 4/3, DOG 1/2, DOGS 1/2, THE 4, A 2 and </s> 6. 8 words can be predicted.
+    unigram = (4 / 3 + 6 / 8) / (43 / 3 + 6)
     model = bin_model(bins_of(PET_TEXT, PETS, 2)[0])
     assert distribution(model, ["THE"])["HOUND"] == pytest.approx((4 / 3 + unigram) / (4 / 3 + 1))
 
@@ -88,7 +95,10 @@ def test_bins_agree_with_a_literal_implementation(seed, order, metric, max_dista
     for distance, bin in enumerate(bins_of(text, ontology, order, metric, max_distance), 1):
         expected = +literal_bin(text, edges, order, distance, max_distance, alpha)
         assert counts_in(bin) == pytest.approx(dict(expected))
-        probability, model = literal_witten_bell(expected, len(bin.vocabulary)), bin_model(bin)
+        probability, model = (
+            literal_witten_bell(expected, len(bin.received.vocabulary)),
+            bin_model(bin),
+        )
         for line in plain(text[:3]):
             history = ["<s>", *line.split()[:-1]]
             recent = tuple(history[max(len(history) - order + 1, 0) :])
@@ -108,7 +118,7 @@ def test_a_full_bin_keeps_its_largest_shares_and_all_of_its_unigrams(limit):
     ontology = toy_ontology(lemmas, edges)
     whole, cut = (bins_of(text, ontology, 3, "pagerank", max_ngrams=n)[1] for n in (10**6, limit))
     every, kept = (
-        np.sort(np.concatenate([part.weight * part.tokens for part in bin.shares()]))[::-1]
+        np.sort(np.concatenate([part.weight * part.tokens for part in bin.received.shares()]))[::-1]
         for bin in (whole, cut)
     )
     assert len(every) > limit

@@ -94,25 +94,26 @@ def test_table_two_needs_a_dev_set(bbos, files, tmp_path):
     assert "absent" in result.stderr and not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("word", ["N2NN", "OF"])
 @pytest.mark.parametrize("history", [[], ["THE"], ["<s>", "THE"]])
 def test_explain_gives_the_equations_counts_and_the_models_probability(
-    bbos, files, tmp_path, history
+    bbos, files, tmp_path, history, word
 ):
     text, _, edges = random_case(0, sentences=200)
     # Each lexeme gets just the forms that the literal implementation sees.
     words = {word for line in plain(text[:150]) for word in line.split()} - {"BOTH"}
     (tmp_path / "vocab.txt").write_text("\n".join(words))
     files = [*files, "--vocab", tmp_path / "vocab.txt"]
-    rows = json.loads(bbos("explain", *files, *history, "N2NN", "--json").stdout)
+    rows = json.loads(bbos("explain", *files, *history, word, "--json").stdout)
     known = [
         line.replace("BOTH/n0/NN", "BOTH").replace("BOTH/v0/VB", "BOTH") for line in text[:150]
     ]
-    expected = [literal_bin(known, edges, 3, d, 5)[*history, "N2NN"] for d in range(1, 6)]
+    expected = [literal_bin(known, edges, 3, d, 5)[*history, word] for d in range(1, 6)]
     assert [row["count"] for row in rows[1:6]] == pytest.approx(expected) and sum(expected) > 0
     assert sum(row["share"] for row in rows[:6]) == pytest.approx(1)
     if "<s>" in history:
         bbos("train", "bbos", *files, "-o", tmp_path / "m.lm")
-        probability = distribution(load_model(tmp_path / "m.lm"), history[1:])["N2NN"]
+        probability = distribution(load_model(tmp_path / "m.lm"), history[1:])[word]
         assert rows[-1]["probability"] == pytest.approx(probability)
 
 

@@ -81,15 +81,24 @@ def literal_bin(sentences, edges, order, distance, max_distance, alpha=lambda gi
     split = [[token.split("/") for token in line.split()] for line in sentences]
     forms = {(token[0], token[1]) for line in split for token in line if len(token) == 3}
     apart = {lemma: distances_from(lemma, edges) for _, lemma in forms}
+    r = {
+        lemma: sum(0 < found.get(other, math.inf) <= max_distance for _, other in forms)
+        for lemma, found in apart.items()
+    }
     counts = Counter()
     for line in split:
         words = ["<s>", *(token[0] for token in line)]
-        for at, token in enumerate(line, 1):
-            for word, lemma in forms if len(token) == 3 else ():
-                if apart[lemma].get(token[1]) == distance:
-                    r = sum(0 < apart[lemma].get(b, math.inf) <= max_distance for _, b in forms)
-                    for first in range(max(at - order + 1, 0), at + 1):
-                        counts[*words[first:at], word] += alpha(token[1], lemma) / (distance * r)
+        for at, token in enumerate([*line, ["</s>"]], 1):
+            shares = [(token[0], 1 / distance)]
+            if len(token) == 3 and r[token[1]]:
+                shares = [
+                    (word, alpha(token[1], lemma) / (distance * r[lemma]))
+                    for word, lemma in forms
+                    if apart[lemma].get(token[1]) == distance
+                ]
+            for word, share in shares:
+                for first in range(max(at - order + 1, 0), at + 1):
+                    counts[*words[first:at], word] += share
     return counts
 
 

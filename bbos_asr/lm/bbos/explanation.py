@@ -24,7 +24,9 @@ from bbos_asr.lm.bbos.published import (
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
 from bbos_asr.lm.mixture import mix
 from bbos_asr.lm.model import LanguageModel
+from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams
 from bbos_asr.lm.ngram.training import check_order
+from bbos_asr.lm.smoothing import Counts, pass_down
 from bbos_asr.lm.text.corpus import Text
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.parallel import Workers
@@ -68,8 +70,13 @@ def explain(
     models = [word_model(lexicon.corpus, order, "wb")]
     models += (workers or Workers()).map(bin_model, bins.values(), threads=True)
 
-    rows: list[dict[str, Any]] = [{"part": "words", "count": _occurrences(lexicon, ids)}]
+    rows: list[dict[str, Any]] = [
+        {"part": "words", "count": _count_of(count_ngrams(lexicon.corpus, order), ids)}
+    ]
     rows += _bin_rows(relatives, terms, ids[:-1], metric, max_distance)
+    unrelated = _count_of(bins[metric, 1].unrelated, ids)
+    for distance in distances:
+        rows[distance]["count"] += unrelated / distance
     probs = np.array([_probability(model, ids) for model in models])
     for row, prob in zip(rows, probs.tolist(), strict=True):
         row["probability"] = prob
@@ -94,12 +101,11 @@ def _ids(ngram: list[str], vocabulary: Vocabulary) -> Ints:
     return ids
 
 
-def _occurrences(lexicon: Lexicon, ids: Ints) -> int:
-    tokens = lexicon.corpus.tokens
-    at = np.arange(len(tokens) - len(ids) + 1)
-    for offset, word in enumerate(ids):
-        at = at[tokens[at + offset] == word]
-    return len(at)
+def _count_of(counted: NgramCounts, ids: Ints) -> float:
+    trie, totals = counted.trie, counted.counts.mean.copy()
+    pass_down(trie.events, Counts(totals), "wb")
+    is_it = (trie.rows(len(ids)) == ids).all(axis=1)
+    return float(totals[slice(*trie.nodes_of(len(ids)))] @ is_it)
 
 
 def _probability(model: LanguageModel, ids: Ints) -> float:

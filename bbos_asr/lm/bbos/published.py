@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,15 +22,25 @@ from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams, count_rows
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.training import check_order
-from bbos_asr.lm.smoothing import Method
+from bbos_asr.lm.ngram.trie import union
+from bbos_asr.lm.smoothing import Counts, Method
 from bbos_asr.lm.text.corpus import Corpus, Text, read_corpus, read_on
-from bbos_asr.lm.vocabulary import Vocabulary
+from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
+from bbos_asr.lm.window import windows
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 
 log = logging.getLogger(__name__)
 
 MAX_DISTANCE = 10
+
+
+class PublishedBin(NamedTuple):
+    """Equation 2 has no value where R is 0, so such a word stands as its own only relative."""
+
+    distance: int
+    received: Bin
+    unrelated: NgramCounts
 
 
 def train_bbos(
@@ -110,7 +121,7 @@ def find_bins(
     distances: Sequence[int],
     max_distance: int,
     max_ngrams: int = MAX_BIN_NGRAMS,
-) -> dict[tuple[Metric, int], Bin]:
+) -> dict[tuple[Metric, int], PublishedBin]:
     """The bin of each metric and distance, from one search of the graph."""
     contexts = count_contexts(relatives, order)
     related = relatives.related_words(max_distance).astype(np.float64)
@@ -124,24 +135,42 @@ def find_bins(
         if pairs.distance in distances:
             for metric, weigh in weightings.items():
                 builders[metric, pairs.distance].add(pairs, weigh(pairs))
-    return {key: builders.pop(key).finish() for key in list(builders)}
+    unrelated = count_unrelated(relatives, related, order)
+    return {
+        key: PublishedBin(key[1], builders.pop(key).finish(), unrelated) for key in list(builders)
+    }
 
 
-def bin_counts(bin: Bin) -> NgramCounts:
-    """The fractional count of every n-gram in the bin, of every order."""
-    shares = bin.shares()
-    words = np.arange(len(bin.vocabulary), dtype=np.int32)[:, None]
+def count_unrelated(relatives: Relatives, related: Floats, order: int) -> NgramCounts:
+    """The n-grams that end in a token without relatives, each counted at its longest."""
+    lexicon = relatives.lexicon
+    rows = windows(lexicon.corpus.tokens, order - 1)
+    has_relatives = np.zeros(len(rows), np.bool_)
+    of_reading = np.append(related, 0)[relatives.term_of_reading] > 0
+    has_relatives[rows[:, 0] != EOS] = of_reading[lexicon.reading_of_token]
+    rows = rows[~has_relatives]
+    lengths = np.minimum((rows != BOS).sum(axis=1) + 1, order)
+    parts = [rows[lengths == length][:, length - 1 :: -1] for length in range(1, order + 1)]
+    return count_rows(len(lexicon.vocabulary), parts, np.ones(len(rows)), expected=False)
+
+
+def bin_counts(bin: PublishedBin) -> NgramCounts:
+    """The bin's fractional counts, less those that the estimator will pass down from above."""
+    shares, totals = bin.received.shares(), bin.received.unigram_counts
+    words = np.arange(len(totals), dtype=np.int32)[:, None]
+    weights = np.concatenate([totals, *(part.weight * part.tokens for part in shares)])
     rows = [words, *(part.rows for part in shares)]
-    counts = np.concatenate([bin.unigram_counts, *(part.weight * part.tokens for part in shares)])
-    return count_rows(len(words), rows, counts, expected=False)
+    trie, (received, _) = count_rows(len(words), rows, weights, expected=False)
+    above = np.bincount(trie.suffix, received, len(received))
+    merged, of_received, of_unrelated = union(trie, bin.unrelated.trie)
+    counts = np.zeros(len(merged.word))
+    counts[of_received] = np.maximum(received - above, 0)
+    counts[of_unrelated] += bin.unrelated.counts.mean / bin.distance
+    return NgramCounts(merged, Counts(counts))
 
 
-def bin_model(bin: Bin) -> NgramModel:
-    trie, counts = counted = bin_counts(bin)
-    # The estimator adds each order's counts to the order below, which has them already.
-    above = np.bincount(trie.suffix, counts.mean, len(counts.mean))
-    np.maximum(counts.mean - above, 0, out=counts.mean)
-    return estimate(counted, bin.vocabulary, "wb")
+def bin_model(bin: PublishedBin) -> NgramModel:
+    return estimate(bin_counts(bin), bin.received.vocabulary, "wb")
 
 
 def word_model(corpus: Corpus, order: int, method: Method) -> NgramModel:
