@@ -23,7 +23,7 @@ from bbos_asr.tables import Column, Table
 from benchmarks.harness import DATA
 
 NOVELS, LATTICES = DATA / "novels", DATA / "lattices/librispeech"
-LIST_SIZE = 1000
+LIST_SIZE = 500
 
 
 @click.group()
@@ -56,12 +56,12 @@ def ablation(text: str) -> None:
 def search(model: str) -> None:
     """How often lattice rescoring misses a better path, on the LibriSpeech dev and test lattices.
 
-    A lattice is cut to its best sentences for exhaustive scoring. Those are the best under the
-    widest search, and under the first pass, which knows nothing of the model.
+    No lattice can be enumerated, so exhaustive scoring takes the first pass's best sentences. A
+    search is charged with an error wherever any of the three found a cheaper path.
     """
     words, weights = LATTICES / "words.txt", Weights(10.0, 0.0, {"lm1": 1.0})
     default = Rescorer([load_model(model)], LATTICES / "first-pass.arpa.gz", words)
-    wide = replace(default, beam=16.0, max_arcs=2_000_000)
+    wide = replace(default, beam=14.0, max_arcs=1_000_000)
 
     def best_costs(rescored: Lattices) -> Floats:
         cost = weights.cost(rescored.arcs)

@@ -24,7 +24,7 @@ MAPS = WORD_MAPS + TAG_MAPS
 MAX_COLUMNS = 16
 _MAX_TOKENS_ON_THREADS = 1 << 22  # counting a chain takes far more memory than its counts
 
-TAG_CHAINS = ("t1 b1 w1 a2 w2", "t1 p2 c1 t2 p3")
+TAG_CHAINS = ("t1 b1 w1 a2 w2 w3", "t1 p2 c1 t2 p3")
 WORD_CHAINS = ("b1 w1 w2 w3", "a1 w1 a2 w2", "b0: a2 a1 b2", "c0: c1 w1 c2")
 
 
