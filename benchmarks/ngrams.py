@@ -71,7 +71,7 @@ def _arpa(work: Workspace, name: str) -> Path:
 def _training(work: Workspace, text: Path, order: int, lmplz_memory: str) -> list[Command]:
     """Our command and KenLM's. Each ends by printing the numbers of n-grams that it wrote."""
     arpa, header = work / "out.arpa", f" && head -n {order + 1} {{}}"
-    ours = bbos("train", "kn", text, "--order", order, "-o", arpa)
+    ours = bbos("train", "kn", text, "--order", order, "--memory", "2G", "-o", arpa)
     lmplz = "lmplz -o {} -S {} -T {} --discount_fallback < {} > {}"
     return [
         shell("{} " * len(ours) + header, *ours, arpa),
@@ -103,7 +103,7 @@ def train_small(work: Workspace) -> Race:
 
 
 def train_tenfold(work: Workspace) -> Race:
-    """The default cap is `--memory 2G`."""
+    """Time is about linear if ten runs on a tenth of the text take over half as long."""
     ours, theirs = _training(work, _tenfold_text(work), 3, "2G")
     tenth = _training(work, plain_text(work, "train"), 3, "2G")[0]
     return Race(

@@ -98,6 +98,7 @@ def test_a_model_does_not_replace_its_text(bbos, tmp_path):
     text = save_lines(tmp_path / "text", ["A B"])
     assert "would replace" in bbos("train", "wb", text, "-o", text, fails=True).stderr
     assert text.read_text() == "A B\n"
+    assert "is a folder" in bbos("train", "wb", text, "-o", tmp_path, fails=True).stderr
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ def model_output(command: Command) -> Command:
         given = click.get_current_context().params
         texts = (given.get(name) for name in ("text", "dev", "vocab"))
         output = Path(given["output"])
+        if output.is_dir():  # said now, and not after the training
+            raise click.UsageError(f"{output} is a folder. Give -o the name of a file.")
         if output.is_file() and any(
             isinstance(text, str) and text != "-" and output.samefile(text) for text in texts
         ):

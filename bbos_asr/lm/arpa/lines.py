@@ -18,7 +18,8 @@ from bbos_asr.lm.vocabulary import BOS, EOS
 _ROUNDING = 1e-3  # IRSTLM rounds some log probabilities to just above zero
 _BAD_NUMBER, _POSITIVE, _BAD_LENGTH, _UNLISTED, _STRAY_BACKOFF = range(1, 6)
 _FAULTS = {
-    _BAD_NUMBER: "a log probability or back-off weight is not a number. Mend or remove the line.",
+    _BAD_NUMBER: "a log probability or back-off weight is not a number, or the n-gram has more "
+    "than {order} word(s). Mend or remove the line.",
     _POSITIVE: "a log probability is above zero. Mend the line, or write the model again.",
     _BAD_LENGTH: "expected a log probability, {order} word(s) and at most a back-off weight. "
     "If the file was cut short, copy it again.",
