@@ -84,6 +84,8 @@ def _parse(block: bytes, first_line: int, path: StrPath) -> Treebank | None:
     except UnicodeDecodeError as error:
         line = first_line + block.count(b"\n", 0, error.start)
         raise InputError(NOT_UTF8, path, line) from None
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     block = block.replace(codecs.BOM_UTF8, b"") + b"\n\n"
     most_tokens = min(block.count(b"\n"), len(block) // (2 * _FIELDS) + 1)
     most_strings = len(COLUMNS) * most_tokens

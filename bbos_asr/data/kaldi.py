@@ -38,6 +38,8 @@ def _read_table(path: Path) -> dict[str, _Entry]:
         key = (split_words(line) or [""])[0]
         if key in table or not key:
             raise InputError(f"the id {key!r} is empty or repeated. Remove the line.", path, number)
+        if key.split() != [key]:
+            raise InputError("the id holds a no-break space. Use a plain one.", path, number)
         table[key] = _Entry(line[len(key) :].strip(" \t"), number)
     return table
 

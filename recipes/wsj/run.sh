@@ -44,7 +44,10 @@ enter_work_dir "${work_dir:-${BBOS_ASR_ROOT:-$recipe}}"
 jobs=(${nj:+--nj "$nj"} ${scheduler:+--scheduler "$scheduler"})
 data=data/$corpus
 dev=$data/dev test=$data/test
-[[ $corpus == wsj ]] && dev=$data/$wsj_dev test=$data/$wsj_test test_text=$data/lm/$wsj_test.txt
+if [[ $corpus == wsj ]]; then
+  dev=$data/$wsj_dev test=$data/$wsj_test test_text=$data/lm/$wsj_test.txt
+  dev_ref=data/wsj_refs/dev test_ref=data/wsj_refs/test
+fi
 own_vocab=$vocab own_conllu=$train_conllu own_lattices=$dev_lattices
 own_dev_text=$dev_text own_test_text=$test_text
 : "${train_text:=$data/lm/train.txt}" "${vocab:=$data/lm/vocab.txt}"
@@ -72,6 +75,9 @@ if in_stage 1 "data"; then
       $wsj_check_counts && counts=--check-counts || counts=--no-check-counts
       step bbos-asr prepare wsj ${wsj0:+--wsj0 "$wsj0"} ${wsj1:+--wsj1 "$wsj1"} $counts \
         --sets "$wsj_dev,$wsj_test" --text "$wsj_text" --word-list "$wsj_word_list" -o $data
+      # Noise is not scored, so it must not steer the tuning or the oracle either.
+      step save sed 's, <NOISE>,,g' "$dev/text" -o "$dev_ref"
+      step save sed 's, <NOISE>,,g' "$test/text" -o "$test_ref"
       ;;
     own)
       [[ $dev_ref == "$dev/text" || -z $own_lattices ]] && import_speech "$dev_data" "$dev"
@@ -87,8 +93,8 @@ if $annotates && [[ -z $own_conllu ]] && in_stage 2 "annotation"; then
   step bbos-asr annotate "$train_text" "${jobs[@]}" -o "$train_conllu"
 fi
 
+annotated=("$train_conllu" --dev "$dev_text" --vocab "$vocab" "${jobs[@]}")
 if in_stage 3 "language models"; then
-  annotated=("$train_conllu" --dev "$dev_text" --vocab "$vocab" "${jobs[@]}")
   for model in $models; do
     kind=${model%-shuffled}
     options=${kind//-/_}_options
@@ -101,9 +107,6 @@ if in_stage 3 "language models"; then
     grammar_only $model ||
       step save bbos-asr ppl exp/$model/model.lm "$test_text" --json -o exp/$model/full.ppl.json
   done
-  if $sweep; then
-    step bbos-asr sweep "${annotated[@]}" --test "$test_text" -o exp/sweep
-  fi
 fi
 
 if in_stage 4 "grammars"; then
@@ -167,6 +170,11 @@ if in_stage 6 "rescoring"; then
   for lm in $wsj_trigram; do
     rescore "$dev_lattices" "$test_lattices" $lm exp/wsj_trigram/rescore_full
   done
+  if $sweep; then
+    step bbos-asr sweep "${annotated[@]}" --test "$test_text" --lattices "$test_lattices" \
+      --ref "$test_ref" --tune "$dev_lattices" --tune-ref "$dev_ref" \
+      ${words:+--words "$words"} ${old_lm:+--old-lm "$old_lm"} -o exp/sweep
+  fi
 fi
 
 # row NAME HYPOTHESES [PERPLEXITY]

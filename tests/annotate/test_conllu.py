@@ -54,12 +54,13 @@ def test_ranges_become_one_token_and_empty_nodes_none(tmp_path):
     [
         "\ufeff" + SAMPLE,
         SAMPLE.replace("\n", "\r\n"),
+        SAMPLE.replace("\n", "\r"),
         SAMPLE.rstrip(),
         "\n\n" + SAMPLE.replace("\n\n", "\n \t\n\n"),
         SAMPLE.replace("_\n", "_\t \n"),
         gzip.compress(SAMPLE.encode()),
     ],
-    ids=["bom", "crlf", "no-newline", "blank-lines", "trailing-blanks", "gzip"],
+    ids=["bom", "crlf", "cr", "no-newline", "blank-lines", "trailing-blanks", "gzip"],
 )
 def test_files_as_people_save_them(tmp_path, saved):
     assert contents(read(tmp_path, saved)) == contents(read(tmp_path, SAMPLE))

@@ -91,6 +91,7 @@ def test_paths_relative_to_a_kaldi_recipe(folder, tmp_path):
         ("segments", "0.5 1.0", "1.0 0.5", "segments:1: the segment is empty"),
         ("segments", "2.2", "9", "segments:3: the segment is empty or outside"),
         ("text", "$(x)\n", "", r"no line for \$\(x\)"),
+        ("text", "é NA", "é\u00a0NA", "text:3: the id holds a no-break space"),
         ("utt2spk", "é ann\n", "é ann\nz ann\n", "utt2spk:4: z has no audio"),
     ],
 )
