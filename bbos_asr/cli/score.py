@@ -94,7 +94,7 @@ def command(
     if [reference, *hypotheses].count("-") > 1:
         raise click.UsageError("standard input can be read only once. Name files for the rest.")
     ppl_files = dict(ppl)
-    _check_outputs(outputs, [reference, *hypotheses, *ppl_files.values()])
+    _check_outputs(outputs, details, [reference, *hypotheses, *ppl_files.values()])
     comparison = compare(
         reference,
         dict(zip(_distinct(names or hypotheses), hypotheses, strict=True)),
@@ -119,7 +119,10 @@ def _distinct(names: tuple[str, ...]) -> list[str]:
     return [f"{n} ({i + 1})" if n in names[:i] else n for i, n in enumerate(names)]
 
 
-def _check_outputs(outputs: tuple[str, ...], inputs: list[str]) -> None:
+def _check_outputs(outputs: tuple[str, ...], details: str | None, inputs: list[str]) -> None:
+    for path in (Path(name).resolve() for name in inputs if details):
+        if path.match("scored_*.trn") and Path(details or "").resolve() in path.parents[:2]:
+            raise click.UsageError(f"{path} is an input. Give --details another folder.")
     for output in map(Path, outputs):
         if output.suffix.lower() not in [*SUFFIXES, ".html"]:
             raise click.UsageError(f"end {output} in {', '.join(SUFFIXES)} or .html.")

@@ -20,10 +20,11 @@ from bbos_asr.parallel import thread_map
 Integers = NDArray[np.integer[Any]]
 
 SUB, DEL, INS, CORRECT, _DONE = range(5)
-MAX_LENGTH = 60_000  # a table takes a byte for each pair of words
+MAX_LENGTH = 60_000  # time grows with its square
 
 _BLOCK_CELLS = 1 << 17
 _TABLE_CELLS = 1 << 27
+_ROWS_A_STRIP = 128
 _MOVE_BITS = 3
 _MOVE_MASK = (1 << _MOVE_BITS) - 1
 
@@ -106,8 +107,11 @@ def align(references: Sequences, hypotheses: Sequences, aligner: str = "kaldi") 
 
     def align_batch(pairs: Integers) -> tuple[Integers, Integers]:
         said, heard = references.select(pairs), hypotheses.select(pairs)
-        moves = _fill_table(_columns(said), _columns(heard), ALIGNERS[aligner])
-        trace = _trace_back(moves, said.lengths, heard.lengths, ALIGNERS[aligner])
+        if len(pairs) == 1 and int(said.lengths[0]) * int(heard.lengths[0]) > _TABLE_CELLS:
+            trace = _trace_in_strips(said.row(0), heard.row(0), ALIGNERS[aligner])
+        else:
+            moves = _fill_table(_columns(said), _columns(heard), ALIGNERS[aligner])
+            trace = _trace_back(moves, said.lengths, heard.lengths, ALIGNERS[aligner])
         for kind in (SUB, DEL, INS):
             counts[pairs, kind] = (trace == kind).sum(axis=0, dtype=np.uint16)
         return pairs, trace
@@ -203,3 +207,35 @@ def _trace_back(moves: Integers, rows: Integers, columns: Integers, aligner: Ali
         trace.append(moves.take(places % moves.size))
         places -= step_of.take(trace[-1])
     return operation_of.take(np.array(trace))
+
+
+def _trace_in_strips(said: Integers, heard: Integers, aligner: Aligner) -> Integers:
+    """`_trace_back` for one pair that is too long for a table.
+
+    Only the top row of each strip of the table is kept, and the strip is filled again from it.
+    """
+    strip = np.zeros((_ROWS_A_STRIP + 1, len(heard) + 1), np.int32)
+
+    def fill(top: Integers, words: Integers, columns: int) -> None:
+        strip[0] = top
+        for above, row, word in zip(strip, strip[1:, 1 : columns + 1], words, strict=False):
+            np.add(above[:columns], 1, out=row)
+            row[np.flatnonzero(heard[:columns] == word)] += aligner.match_gain - 1
+            np.maximum.accumulate(np.maximum(row, above[1 : columns + 1], out=row), out=row)
+
+    tops = [strip[0].copy()]
+    for first in range(0, len(said) - _ROWS_A_STRIP, _ROWS_A_STRIP):
+        fill(tops[-1], said[first:], len(heard))
+        tops.append(strip[-1].copy())
+    trace, i, j = [], len(said), len(heard)
+    while i and j:
+        first = (len(tops) - 1) * _ROWS_A_STRIP
+        fill(tops.pop(), said[first:i], j)
+        while i > first and j:
+            above, row, match = strip[i - first - 1], strip[i - first], said[i - 1] == heard[j - 1]
+            diagonal = above[j - 1] + (aligner.match_gain if match else 1)
+            totals = {SUB: diagonal, DEL: above[j], INS: row[j - 1]}
+            move = max(aligner.preference, key=totals.__getitem__)
+            trace.append(CORRECT if match and move == SUB else move)
+            i, j = i - (move != INS), j - (move != DEL)
+    return np.array(trace + [DEL] * i + [INS] * j, np.uint8)[:, None]

@@ -23,9 +23,19 @@ FILTERS: dict[str, dict[str, str]] = {
 }
 
 
+def words_parted_by_case(said: set[str], heard: set[str]) -> set[str]:
+    """The words of `said` that match only once folded, if most of the shared words are such."""
+    folded = set(map(str.lower, heard))
+    parted = {word for word in said - heard if word.lower() in folded}
+    return parted if len(parted) > len(said & heard) else set()
+
+
 @dataclass(frozen=True)
 class Conventions:
-    """With `ignore_case` unset, Kaldi heeds case and sclite ignores it for the letters A to Z."""
+    """With `ignore_case` unset, Kaldi heeds case and sclite ignores it for the letters A to Z.
+
+    `score_systems` then sets it if a whole file is plainly in another case than its reference.
+    """
 
     aligner: str = "kaldi"
     filter: str = "none"

@@ -6,7 +6,7 @@ import logging
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from itertools import chain
 from os import PathLike
@@ -19,7 +19,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
 from bbos_asr.score.alignment import ALIGNERS, DEL, INS, MAX_LENGTH, Integers, Sequences, align
 from bbos_asr.score.alternations import Reading, align_alternations
-from bbos_asr.score.conventions import Conventions
+from bbos_asr.score.conventions import Conventions, words_parted_by_case
 from bbos_asr.score.speakers import speakers_of
 from bbos_asr.score.transcripts import Transcripts, read_transcripts
 
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 Source = StrPath | Mapping[str, str | Sequence[str]]
 
+_WORDS_THAT_SHOW_CASE = 10
 _WIDE_BLANK = re.compile(r"(?<![^\0])([^\0\s]*)(\s)")
 
 
@@ -140,22 +141,46 @@ def score_systems(
 ) -> list[Score]:
     """Score files, or mappings from id to sentence. A missing hypothesis counts as deletions."""
     conventions = conventions or Conventions()
-    said = _prepared(reference, conventions, is_reference=True)
+    said = _read(reference, is_reference=True)
     if not said:
         raise InputError("the reference is empty. Give one utterance a line.", said.path)
-    scores = []
-    for hypothesis in hypotheses:
-        scores.append(Score(said, _prepared(hypothesis, conventions, False), conventions))
-        _warn_of_mismatches(scores[-1])
+    heard = [_read(hypothesis, is_reference=False) for hypothesis in hypotheses]
+
+    def scored(conventions: Conventions) -> list[Score]:
+        prepared = _prepared(said, conventions)
+        return [Score(prepared, _prepared(each, conventions), conventions) for each in heard]
+
+    scores = scored(conventions)
+    if conventions.ignore_case is None and (other := next(filter(_in_other_case, scores), None)):
+        log.warning(
+            "%s is in another letter case than the reference, so all systems are scored with "
+            "--ignore-case. To count case as an error, give --keep-case.",
+            other.hypothesis.path or "A system",
+        )
+        scores = scored(replace(conventions, ignore_case=True))
+    for score in scores:
+        _warn_of_mismatches(score)
     return scores
 
 
-def _prepared(source: Source, conventions: Conventions, is_reference: bool) -> Transcripts:
+def _read(source: Source, is_reference: bool) -> Transcripts:
     if isinstance(source, str | PathLike):
         source = read_transcripts(source, alternations=is_reference)
     transcripts = Transcripts.of(source)
     if not is_reference and transcripts.alternating_rows():
-        transcripts = Transcripts.of(dict(transcripts))
+        return Transcripts.of(dict(transcripts))
+    return transcripts
+
+
+def _in_other_case(score: Score) -> bool:
+    if 2 * score.total.substitutions <= score.total.words - score.total.deletions:
+        return False
+    rows = np.flatnonzero(score.hypothesis_rows >= 0)[:100]
+    said, heard = ({w for row in rows for w in side(row)} for side in (score.said, score.heard))
+    return len(words_parted_by_case(said, heard)) >= _WORDS_THAT_SHOW_CASE
+
+
+def _prepared(transcripts: Transcripts, conventions: Conventions) -> Transcripts:
     transcripts = conventions.apply(transcripts)
     for row in np.flatnonzero(transcripts.word_keys.lengths > MAX_LENGTH)[:1]:
         raise InputError(
@@ -208,11 +233,6 @@ def _warn_of_mismatches(score: Score) -> None:
             "%s: %d hypotheses have no reference and are not scored: %s",
             *(name, score.extra, _some([score.hypothesis.ids[row] for row in unused])),
         )
-    if 2 * score.total.substitutions > score.total.words:
-        rows = np.flatnonzero(score.hypothesis_rows >= 0)[:100]
-        said, heard = ({w for row in rows for w in side(row)} for side in (score.said, score.heard))
-        if len(set(map(str.lower, said)) & set(map(str.lower, heard))) > 2 * len(said & heard):
-            log.warning("%s: the reference is in another letter case. Try --ignore-case.", name)
 
 
 def _some(ids: list[str]) -> str:

@@ -1,6 +1,7 @@
 """Alignments against hand counts, a plain dynamic programme, compute-wer and sclite."""
 
 import re
+import tracemalloc
 from collections import defaultdict
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bbos_asr.errors import InputError
+from bbos_asr.score import alignment
 from bbos_asr.score.alignment import count_errors
 from bbos_asr.score.conventions import Conventions
 from bbos_asr.score.details import kaldi_summary
@@ -177,3 +179,22 @@ def test_oversized_utterances_are_refused(line, message, tmp_path):
     (tmp_path / "r.trn").write_text(f"{line} (long)")
     with pytest.raises(InputError, match=f"r.trn.*long.*{re.escape(message)}"):
         score_systems(tmp_path / "r.trn", [{"long": "a " * 20_000}])
+
+
+@pytest.mark.parametrize("aligner", ["kaldi", "sclite"])
+def test_strips_give_the_whole_tables_alignment(aligner, monkeypatch):
+    said, heard = random_utterances(5, 200, 24), random_utterances(6, 200, 24)
+    whole = letters(*score_systems(said, [heard], Conventions(aligner)))
+    monkeypatch.setattr(alignment, "_TABLE_CELLS", 0)
+    monkeypatch.setattr(alignment, "_ROWS_A_STRIP", 4)
+    assert letters(*score_systems(said, [heard], Conventions(aligner))) == whole
+
+
+def test_a_long_utterance_needs_no_table():
+    said = np.arange(12_000)
+    heard, ends = np.where(said % 10, said, -1), np.array([0, len(said)])
+    tracemalloc.start()
+    counts = count_errors(said, ends, heard, ends)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert counts.tolist() == [[1200, 0, 0]] and peak < 20e6

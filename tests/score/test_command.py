@@ -99,13 +99,15 @@ def test_references_without_words_count_insertions(bbos, tmp_path):
     assert json.loads(result.stdout)[0]["wer"] is None
 
 
-def test_another_letter_case_is_named(bbos, tmp_path):
-    write_kaldi(tmp_path / "lower", {"a-1": "a b", "a-2": "c d e", "b-1": ""})
-    assert "--ignore-case" in bbos("score", "ref", "lower").stderr
-    for options in (["--ignore-case"], ["--aligner", "sclite"]):
-        assert counts(bbos("score", "ref", "lower", "--json", *options)) == [[5, 0, 0, 0]]
-    kept = bbos("score", "ref", "lower", "--json", "--aligner=sclite", "--keep-case")
-    assert counts(kept) == [[5, 5, 0, 0]]
+def test_a_file_in_another_letter_case_is_scored_without_case(bbos, tmp_path):
+    write_kaldi(tmp_path / "upper", {"u": "A B C D E F G H I J É L"})
+    write_kaldi(tmp_path / "lower", {"u": "a b c d e f g h i j é x"})
+    result = bbos("score", "upper", "upper", "-", "--json", input=(tmp_path / "lower").read_text())
+    assert counts(result) == [[12, 0, 0, 0], [12, 1, 0, 0]] and "letter case" in result.stderr
+    assert all("case:folded" in row["signature"] for row in json.loads(result.stdout))
+    for option, wrong in {"--ignore-case": 1, "--keep-case": 12, "--aligner=sclite": 2}.items():
+        result = bbos("score", "upper", "lower", "--json", option)
+        assert counts(result) == [[12, wrong, 0, 0]] and not result.stderr
 
 
 def test_the_wsj_filter_changes_words_but_not_ids(bbos, tmp_path):
@@ -140,12 +142,14 @@ def test_characters_are_reported_as_characters(bbos, tmp_path):
         ("ref hyp -o table.xls", "end table.xls in"),
         ("ref hyp --ppl hyp p.json -o p.json", "is an input"),
         ("ref hyp --details ref", "ref"),
+        ("ref scored_hyp.trn --details .", "Give --details another"),
         ("ref hyp --details d --utt2spk ref", "ref:1: expected a new utterance id"),
         ("ref hyp -o r.html", "tuning.json: expected"),
     ],
 )
 def test_bad_input_gets_one_message(arguments, message, bbos, tmp_path):
     (tmp_path / "empty").write_text("\n")
+    (tmp_path / "scored_hyp.trn").write_text("A B (a-1)\n")
     (tmp_path / "tuning.json").write_text('{"curve": [{"wer": "x"}]}')
     write_kaldi(tmp_path / "pasted", {"a-1": "A B", "a-2\u00a0C": "D E"})
     write_kaldi(tmp_path / "other", {"z": "A"})
