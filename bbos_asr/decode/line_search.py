@@ -6,13 +6,13 @@ best one changes can all be listed. That gives the exact optimum on the line, at
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, kernel
 
-_RESTARTS, _SWEEPS = 5, 8
+_RESTARTS, _SWEEPS, _RESAMPLES = 5, 8, 32
 _LM_WEIGHT_RANGE = 1e-4, 1e5
 
 
@@ -29,37 +29,67 @@ class Pool:
     def centred(self, values: Floats) -> Floats:
         return values - np.repeat(values[self.first[:-1]], np.diff(self.first), axis=0)
 
+    def spread(self, factors: Floats, acoustic_weight: float = 0.0) -> float:
+        """How far these factors set the hypotheses of an utterance apart."""
+        cost = acoustic_weight * self.acoustic + self.features @ factors
+        return float(np.sqrt((self.centred(cost) ** 2).mean()))
+
+
+class _Directions:
+    """Lines to search along: the rows of a basis that make a difference, and random ones."""
+
+    def __init__(self, pool: Pool, basis: Floats, seed: int) -> None:
+        moves = pool.centred(pool.features @ basis.T)
+        spread = np.sqrt((moves**2).mean(axis=0))
+        varies = spread > 1e-9
+        self.basis, moves = basis[varies] / spread[varies, None], moves[:, varies] / spread[varies]
+        # Features are correlated, as an LM's cost and the number of words are: draw whitened lines.
+        variances, axes = np.linalg.eigh(moves.T @ moves / len(moves))
+        self._whitened = (axes / np.sqrt(np.maximum(variances, 1e-3))).T @ self.basis
+        self.random = np.random.default_rng(seed)
+
+    def drawn(self) -> Floats:
+        return self.random.standard_normal(len(self.basis)) @ self._whitened
+
+    def sweep(self, pool: Pool, point: Floats) -> tuple[Floats, int]:
+        drawn = [self.drawn() for _ in range(2 * len(self.basis))]
+        for direction in [*self.basis, *drawn] or [np.zeros_like(point)]:
+            point, errors = _along(pool, point, direction)
+        return point, errors
+
 
 def minimise(pool: Pool, factors: Floats, basis: Floats, seed: int) -> tuple[Floats, int]:
     """The best factors found by moving along the rows of `basis`, and their errors."""
-    moves = pool.centred(pool.features @ basis.T)
-    spread = np.sqrt((moves**2).mean(axis=0))
-    varies = spread > 1e-9
-    basis, moves = basis[varies] / spread[varies, None], moves[:, varies] / spread[varies]
-    # Features are correlated, as an LM's cost and the number of words are: draw whitened lines.
-    variances, axes = np.linalg.eigh(moves.T @ moves / len(moves))
-    whitened = (axes / np.sqrt(np.maximum(variances, 1e-3))).T @ basis
-    random = np.random.default_rng(seed)
-
-    def drawn() -> Floats:
-        return random.standard_normal(len(basis)) @ whitened
-
+    directions = _Directions(pool, basis, seed)
     best, fewest = _along(pool, factors, np.zeros_like(factors))
-    reach = np.sqrt((pool.centred(pool.acoustic) ** 2).mean())
-    for restart in range(1 + _RESTARTS * (len(basis) > 1)):
-        point = best + reach * drawn() * (restart > 0) / 2
+    reach = pool.spread(np.zeros_like(factors), 1.0)
+    for restart in range(1 + _RESTARTS * (len(directions.basis) > 1)):
+        point = best + reach * directions.drawn() * (restart > 0) / 2
         if not _LM_WEIGHT_RANGE[0] < point[0] < _LM_WEIGHT_RANGE[1]:
             point = best
         errors: int | None = None
         for _ in range(_SWEEPS):
             before = errors
-            for direction in [*basis, *(drawn() for _ in range(2 * len(basis)))]:
-                point, errors = _along(pool, point, direction)
+            point, errors = directions.sweep(pool, point)
             if errors == before:
                 break
         if errors is not None and (errors < fewest or restart == 0):
             best, fewest = point, errors
     return best, fewest
+
+
+def bagged(pool: Pool, best: Floats, basis: Floats) -> Floats:
+    """The mean of the optima near `best` on bootstrap samples of the utterances (Breiman, 1996).
+
+    The deepest dip of a small set's errors is mostly luck. Ranking ignores a cost's scale, so each
+    optimum is scaled to the same spread, and one that runs off cannot drag the others along.
+    """
+    directions, sizes, optima = _Directions(pool, basis, 0), np.diff(pool.first), []
+    for _ in range(_RESAMPLES):
+        drawn = directions.random.integers(len(sizes), size=len(sizes))
+        times = np.repeat(np.bincount(drawn, minlength=len(sizes)), sizes)
+        optima.append(directions.sweep(replace(pool, errors=pool.errors * times), best)[0])
+    return np.average(optima, 0, [1 / (pool.spread(each, 1.0) + 1e-9) for each in optima])
 
 
 def _along(pool: Pool, factors: Floats, direction: Floats) -> tuple[Floats, int]:

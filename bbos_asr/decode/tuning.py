@@ -1,7 +1,8 @@
-"""Finds the weights with the fewest word errors on a development set.
+"""Finds weights with few word errors on a development set, and on speech like it.
 
 The search optimises on a pool of hypotheses whose errors are known, decodes with the result, and
-adds what comes out to the pool, until the pool and the lattices agree.
+adds what comes out to the pool, until the pool and the lattices agree. It then moves from the
+optimum to the middle of the good region, as far as it can without doing worse than Kaldi's grid.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import numpy as np
 
 from bbos_asr.decode.arrays import offsets
 from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Lattices
-from bbos_asr.decode.line_search import Pool, minimise
+from bbos_asr.decode.line_search import Pool, bagged, minimise
 from bbos_asr.decode.nbest import nbest_paths
 from bbos_asr.decode.paths import Paths, best_paths, list_entries
 from bbos_asr.decode.weights import Grid, Weights
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _FIRST_POINTS = list(product([0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0], [-4.0, 0.0, 4.0]))
 _ROUNDS, _LIST_SIZE = 10, 30
+_STEPS_FROM_MIDDLE = np.arange(8) / 8
 _CURVE_FACTORS = 2.0 ** np.arange(-2, 2.1, 0.25)
 
 
@@ -61,14 +63,11 @@ def tune(
     if grid is None:
         points.insert(0, start)
     tried = list(zip(pool.decode(points), points, strict=True))
-    if grid is None:
-        tried = _search(pool, start, fixed, mixed) + tried
     errors, best = min(tried, key=lambda each: each[0])
     if grid is None:
+        errors, best = _search(pool, start, fixed, mixed, (errors, best))
         points = [replace(best, lm_weight=best.lm_weight * f) for f in _CURVE_FACTORS.tolist()]
         tried = list(zip(pool.decode(points), points, strict=True))
-        if "lm_weight" not in fixed:
-            errors, best = min([(errors, best), *tried], key=lambda each: each[0])
     curve = [
         {"lm_weight": at.lm_weight, "word_penalty": at.word_penalty, "wer": pool.wer(count)}
         for count, at in tried
@@ -97,7 +96,7 @@ class _Decoded:
         if len(number) > 1 and not any((known >= 0).any() for known in self._numbers):
             raise InputError(
                 "the references and the development lattices have no word in common. "
-                "Give --tune-ref in the lattices' letter case."
+                "Give --tune-ref the transcripts of the --tune input, in its letter case."
             )
 
     def wer(self, errors: int) -> float:
@@ -168,13 +167,22 @@ def _with_references(batches: Sequence[Lattices], references: Collection[str]) -
 
 
 def _search(
-    pool: _Decoded, start: Weights, fixed: Collection[str], mixed: Sequence[str]
-) -> list[tuple[int, Weights]]:
-    """The points that were decoded with, the latest first, and their errors."""
+    pool: _Decoded,
+    start: Weights,
+    fixed: Collection[str],
+    mixed: Sequence[str],
+    to_beat: tuple[int, Weights],
+) -> tuple[int, Weights]:
+    """The errors and the weights that it settles on. `to_beat` is the best point of the grid."""
     names = ["lm_weight", "word_penalty", *pool.columns]
-    values = [1.0, start.word_penalty, *(start.columns.get(name, 0.0) for name in pool.columns)]
+
+    def factors_of(weights: Weights) -> Floats:
+        values = [1.0, weights.word_penalty, *(weights.columns.get(n, 0.0) for n in pool.columns)]
+        return max(weights.lm_weight, 1e-3) * np.array(values)
+
+    factors = factors_of(start)
     # The search moves factors: the LM weight, and its product with each other weight.
-    basis = np.vstack((values, np.eye(len(names))[1:]))
+    basis = np.vstack((factors / factors[0], np.eye(len(names))[1:]))
     free = np.array([name not in fixed for name in names])
     shares = np.isin(names, mixed) & free
     basis[np.ix_(shares, shares)] -= 1 / max(shares.sum(), 1)
@@ -186,7 +194,7 @@ def _search(
         scales = {name: tuned.pop(name) for name in names[:2] if name in tuned}
         return replace(start, **scales, columns={**start.columns, **tuned})
 
-    factors, tried = max(start.lm_weight, 1e-3) * basis[0], []
+    best = to_beat
     are_lists = all(batch.are_lists for batch in pool.batches)
     if are_lists:
         pool.add_whole_lists()
@@ -196,7 +204,16 @@ def _search(
         factors, expected = minimise(pool.hypotheses(), factors, basis[free], round_)
         weights = weights_at(factors)
         errors = pool.decode([weights], 1 if are_lists else _LIST_SIZE)[0]
-        tried.append((errors, weights))
+        best = (errors, weights) if errors <= best[0] else best
         if are_lists or (round_ and errors <= expected):
             break
-    return tried[::-1]
+
+    hypotheses = pool.hypotheses()
+    middle = bagged(hypotheses, factors_of(best[1]), basis[free])
+    ways = [factors_of(end) - middle for _, end in (best, to_beat)]
+    points = [weights_at(middle + step * way) for way in ways for step in _STEPS_FROM_MIDDLE]
+    tried = [*zip(pool.decode(points), points, strict=True), best, to_beat]
+    return min(
+        (each for each in tried if each[0] <= to_beat[0]),
+        key=lambda each: hypotheses.spread(factors_of(each[1]) - middle),
+    )
