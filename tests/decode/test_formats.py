@@ -58,6 +58,12 @@ def test_numbers_are_written_and_read(values):
     assert Fields.of(list(map(repr, values))).numbers() == pytest.approx(values, rel=1e-14)
 
 
+@given(st.lists(st.text("a é\0", max_size=11)))
+def test_distinct_pieces_may_be_empty_or_hold_blanks(pieces):
+    index, distinct = Fields.of(pieces).distinct(None)
+    assert distinct == list(dict.fromkeys(pieces)) and [distinct[i] for i in index] == pieces
+
+
 SAVED_AS = {
     "clean": lambda text: text,
     "bom": lambda text: "\ufeff" + text,

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from bbos_asr.decode.arrays import mix_bits, offsets
+from bbos_asr.decode.arrays import offsets
 from bbos_asr.errors import InputError
 from bbos_asr.files import NOT_UTF8, StrPath
-from bbos_asr.kernel import Bytes, Floats, Ints, Mask, inline, kernel
+from bbos_asr.kernel import Bytes, Floats, Ints, Mask, inline, kernel, tight_kernel
+from bbos_asr.lm.text.blocks import PADDING
+from bbos_asr.lm.text.word_table import WordTable, add_word, word_table
 
 BOM = b"\xef\xbb\xbf"
 _MINUS, _PLUS, _POINT, _ZERO, _LETTER_E = b"-+.0e"
@@ -93,10 +95,13 @@ class Fields:
 
     def distinct(self, path: StrPath | None) -> tuple[Ints, list[str]]:
         """The distinct pieces as strings, and the place of each piece among them."""
-        slots = np.full(2 << len(self).bit_length(), -1, np.int64)
-        index, first = _intern(self.text, self.begin, self.end, slots)
+        words = Fields.join(" ", self)  # the table takes no empty word
+        text = np.append(words.text, np.frombuffer(PADDING, np.uint8))
+        table = word_table([], len(self), len(text) + len(self) + len(PADDING))
+        index = np.empty(len(self), np.int64)
+        _intern(table, text, words.begin, words.end, index)
         try:
-            return index, Fields.join(self[first], "\n").text.tobytes().decode().split("\n")[:-1]
+            return index, [word[1:] for word in table.words]
         except UnicodeDecodeError:
             raise InputError(NOT_UTF8, path) from None
 
@@ -146,27 +151,10 @@ def _parse(text: Bytes, begin: Ints, end: Ints) -> Floats:
     return values
 
 
-@kernel
-def _intern(text: Bytes, begin: Ints, end: Ints, slots: Ints) -> tuple[Ints, Ints]:
-    index, first, count = np.empty(len(begin), np.int64), np.empty(len(begin), np.int64), 0
+@tight_kernel
+def _intern(table: WordTable, text: Bytes, begin: Ints, end: Ints, index: Ints) -> None:
     for i in range(len(begin)):
-        digest, length = np.uint64(1), end[i] - begin[i]
-        for at in range(begin[i], end[i]):
-            digest = mix_bits(digest, text[at])
-        slot = np.int64(digest >> np.uint64(20)) & (len(slots) - 1)
-        while slots[slot] >= 0:
-            other, same = first[slots[slot]], 0
-            if end[other] - begin[other] == length:
-                while same < length and text[begin[other] + same] == text[begin[i] + same]:
-                    same += 1
-                if same == length:
-                    break
-            slot = (slot + 1) & (len(slots) - 1)
-        if slots[slot] < 0:
-            slots[slot], first[count] = count, i
-            count += 1
-        index[i] = slots[slot]
-    return index, first[:count]
+        index[i] = add_word(table, text, begin[i], end[i])
 
 
 @kernel
