@@ -18,6 +18,9 @@ require_plain "$max_ngrams"
 require_files "$lang/words.txt" "$model"
 [[ $(realpath -m "$out")/ != "$(realpath "$lang")"/* ]] ||
   die "$out is or lies in $lang. Name a new folder, such as ${lang%/}_test."
+[[ ! -d $out || -f $out/words.txt || -f $out/log/compile.log || -z $(ls "$out") ]] ||
+  die "$out holds other files, and is no lang folder. Name a new folder."
+[ ! "$model" -ef "$out/G.fst" ] || die "$model would be overwritten. Name a new folder."
 make_scratch_in "$out"
 
 submit "$out/log/compile.log" bbos-asr compile "$model" --words "$lang/words.txt" \

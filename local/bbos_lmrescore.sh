@@ -34,6 +34,8 @@ require_files "$old_lang/G.fst" "$old_lang/words.txt" "$new_lang/words.txt" "$lm
 cmp -s "$old_lang/words.txt" "$new_lang/words.txt" ||
   die "$old_lang and $new_lang differ in words.txt. Make the new one with bbos_format_lm.sh."
 [ ! "$in_dir" -ef "$out_dir" ] || die "$out_dir holds the input. Name another folder."
+[[ ! -e $out_dir/lat.1.gz || -e $out_dir/log/rescorelm.1.log ]] ||
+  die "$out_dir holds lattices that no rescoring wrote. The output folder comes last."
 [[ $skip_scoring =~ ^(true|false)$ ]] || die "--skip-scoring takes true or false."
 [[ $min_lmwt,$max_lmwt =~ ^[0-9]+,[0-9]+$ && $min_lmwt -le $max_lmwt ]] ||
   die "--min-lmwt and --max-lmwt take whole numbers, the smaller first."

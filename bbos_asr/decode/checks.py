@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from bbos_asr.decode.weights import Weights
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats
 from bbos_asr.lm.vocabulary import UNK, Vocabulary
+from bbos_asr.score.conventions import words_parted_by_case
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,18 @@ def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
             )
     if len(word) >= _ENOUGH_WORDS and lattices.origin.format in ("kaldi", "k2"):
         _check_symbols(sample, terms[-1], is_old=len(terms) > len(rescorer.lms))
+
+
+def check_references(
+    lattices: Lattices, references: Mapping[str, Sequence[str]], option: str
+) -> None:
+    said = {word for name in lattices.ids for word in references.get(name, ())}
+    if parted := words_parted_by_case(said, set(lattices.words)):
+        raise InputError(
+            f"the references and the lattices differ in letter case, as in {min(parted)}. "
+            f"Give {option} in the lattices' letter case.",
+            lattices.origin.path,
+        )
 
 
 def check_word_times(lattices: Lattices, weights: Weights) -> None:

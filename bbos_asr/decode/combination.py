@@ -19,7 +19,7 @@ from bbos_asr.decode.mbr import log_forward, near_best
 from bbos_asr.decode.outputs import HYPOTHESES, Outputs, timed_files
 from bbos_asr.decode.reading import holds_lattices, read_lattices
 from bbos_asr.decode.topology import sort_arcs
-from bbos_asr.decode.weights import default_weights, read_weights
+from bbos_asr.decode.weights import default_weights, folder_weights
 from bbos_asr.decode.words import WordsLike, WordTable
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
@@ -49,8 +49,6 @@ def combine(
     shares = [1.0] * len(systems) if weights is None else list(weights)
     if len(systems) < 2 or len(shares) != len(systems) or not all(0 < s < math.inf for s in shares):
         raise InputError("give two systems or more, and a weight above 0 for each or for none.")
-    if any(Path(output).resolve() in (p.resolve(), p.resolve().parent) for p in map(Path, systems)):
-        raise InputError("a system's own results are here. Give -o another folder.", output)
     common = WordTable()
     streams = [
         _posteriors(s, share, words, common) for s, share in zip(systems, shares, strict=True)
@@ -63,7 +61,7 @@ def combine(
 
     groups = _by_utterance(streams)
     batches = iter(lambda: list(islice(groups, _UTTERANCES_A_BATCH)), [])
-    with result_folder(output, last=HYPOTHESES) as folder:
+    with result_folder(output, last=HYPOTHESES, inputs=[*systems, words]) as folder:
         for files in track(thread_map(decode, batches), "Batches combined"):
             for name, content in files.items():
                 folder.append(name, content)
@@ -81,7 +79,7 @@ def _posteriors(
         batches = make_lists(votes, WordTable(), str(path))
     else:
         batches = read_lattices(system, None if (path / "words.txt").is_file() else words)
-    saved = read_weights(path / "weights.json") if (path / "weights.json").is_file() else None
+    saved = folder_weights(path)
     for batch in batches:
         weights = saved or default_weights(batch.origin)
         batch, cost = near_best(batch, weights.cost(batch.arcs) / weights.nat)

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from bbos_asr.decode.folder import check_same_header, compressed, result_folder
+from bbos_asr.decode.folder import Inputs, check_same_header, compressed, result_folder
 from bbos_asr.decode.formats import k2, lists
 from bbos_asr.decode.formats.kaldi import encode_archive
 from bbos_asr.decode.formats.slf import SECONDS_A_FRAME
@@ -55,6 +55,9 @@ def convert(
 
     The weights rank paths for `n` and `beam`, and are not applied to the costs written.
     """
+    inputs = Inputs([source, words])
+    specifier = SPECIFIER.fullmatch(os.fspath(output))
+    outputs = specifier[2].split(",") if specifier else [output]
     uses_labels = to in ("kaldi", "kaldi-text", "k2")
     table = WordTable(words, keep_labels=uses_labels)
     batches = read_lattices(source, table)
@@ -62,11 +65,14 @@ def convert(
     weights = default_weights(first.origin, lm_weight, word_penalty)
     if n is None and to in ("nbest", "espnet") and not first.are_lists:
         n = DEFAULT_LIST_SIZE
-    if to not in ("nbest", "espnet") and (extra := first.arcs.costs.keys() - {ACOUSTIC, GRAPH, LM}):
+    if to != "nbest" and (extra := first.arcs.costs.keys() - {ACOUSTIC, GRAPH, LM}):
         log.warning("The %s format has no place for the column %s.", to, ", ".join(sorted(extra)))
 
     def checked() -> Iterator[Lattices]:
         for batch in track(chain([first], batches), "Batches converted"):
+            inputs.add(batch.origin.path)
+            for path in outputs:
+                inputs.protect(path)
             if uses_labels and words is not None and table.added:
                 raise InputError(
                     f"the word {table.added[0]} is not in {table.name}. Give the recogniser's "
@@ -77,7 +83,9 @@ def convert(
 
     reduce = partial(_reduced, weights=weights, n=n, beam=beam)
     reduced = (workers or Workers()).map(reduce, checked(), threads=True)
-    written = write_lattices(reduced, output, to, compact=compact, frame_shift=frame_shift)
+    written = write_lattices(
+        reduced, output, to, compact=compact, frame_shift=frame_shift, inputs=[source, words]
+    )
     if uses_labels and words is None and (table.added or table.name):
         if written == "-":
             raise InputError("these words need a table. Give --words, or name a file to write.")
@@ -100,11 +108,13 @@ def write_lattices(
     *,
     compact: bool = True,
     frame_shift: float = SECONDS_A_FRAME,
+    inputs: Iterable[object] = (),
 ) -> str:
     """Write batches that share a symbol table, and return the name of the file or folder.
 
     Kaldi's formats also take `ark:FILE`, `ark,t:FILE` and `ark,scp:FILE,LIST`. `slf` writes a
     folder, unless `output` ends in `.slf` or `.lat`. `nbest` and `espnet` take N-best lists.
+    In a folder, the files among `inputs` are left as they are.
     """
     name = os.fspath(output)
     if to in ("kaldi", "kaldi-text"):
@@ -120,7 +130,7 @@ def write_lattices(
             if next(texts, None) is not None:
                 raise InputError("an SLF file holds one lattice. Name a folder to write.", name)
     elif to in ("slf", "espnet"):
-        with result_folder(name) as folder:
+        with result_folder(name, inputs=inputs) as folder:
             for batch in batches:
                 files = slf_files(batch, frame_shift) if to == "slf" else _espnet_files(batch)
                 for file, content in compressed(files).items():

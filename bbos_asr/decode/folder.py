@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
+import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -25,16 +28,50 @@ def compressed(files: Mapping[str, bytes]) -> dict[str, bytes]:
     }
 
 
+class Inputs:
+    """What a run reads: files, folders, Kaldi specifiers. Other objects are ignored."""
+
+    def __init__(self, sources: Iterable[object] = ()) -> None:
+        self._paths: set[str] = set()
+        for source in sources:
+            self.add(source)
+
+    def add(self, source: object) -> None:
+        if isinstance(source, str | os.PathLike) and (name := os.fspath(source)) != "-":
+            # Any word of a specifier's command may be a file that it reads.
+            words = [name] if os.path.lexists(name) else re.findall(r"[^\s:|<'\"]+", name)
+            self._paths.update(map(os.path.realpath, words))
+
+    def __contains__(self, path: StrPath) -> bool:
+        return os.path.realpath(path) in self._paths
+
+    def protect(self, output: StrPath) -> None:
+        if output in self and os.path.lexists(output):
+            raise InputError("this input would be overwritten. Give -o another name.", output)
+
+
 class Staging:
-    def __init__(self, folder: Path, scratch: Path) -> None:
-        self.folder, self._scratch = folder, scratch
-        self.removes_stale = True
+    def __init__(self, folder: Path, scratch: Path, inputs: Inputs) -> None:
+        self.folder, self._scratch, self.inputs = folder, scratch, inputs
+        self._earlier = _recorded(folder)
         self.names: dict[str, bytes] = {}
         """Each file so far, with its header."""
 
+    def _check_free(self, name: str) -> None:
+        if os.path.lexists(path := self.folder / name):
+            self.inputs.protect(path)
+            if name not in self._earlier:
+                raise InputError(
+                    "this file would be overwritten, and no earlier run wrote it. "
+                    "Move it away, or give -o another folder.",
+                    path,
+                )
+
     def path(self, name: str) -> Path:
         """Where to write a file that is to have this name."""
-        self.names.setdefault(name, b"")
+        if name not in self.names:
+            self._check_free(name)
+            self.names[name] = b""
         (self._scratch / name).parent.mkdir(exist_ok=True)
         return self._scratch / name
 
@@ -46,6 +83,21 @@ class Staging:
             self.names[name] = header
         check_same_header(self.names[name], header)
 
+    def publish(self, last: str) -> None:
+        folder, self._earlier = self.folder, _recorded(self.folder)
+        for name in self.names:
+            self._check_free(name)
+        stale = self._earlier - self.names.keys()
+        kept = {name for name in stale if folder / name in self.inputs}
+        edited = {name for name in stale if _modified(folder / name) > _modified(folder / RECORD)}
+        for name in [*({last} & self.names.keys()), *(stale - kept - edited)]:
+            (folder / name).unlink(missing_ok=True)
+        (self._scratch / RECORD).write_text(json.dumps([*self.names, *sorted(kept - edited)]))
+        # The record goes first, so that a run that is killed here can be run again.
+        for name in [RECORD, *sorted(self.names, key=lambda name: name == last)]:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (self._scratch / name).replace(folder / name)
+
 
 def check_same_header(first: bytes, header: bytes) -> None:
     if header != first:
@@ -53,27 +105,25 @@ def check_same_header(first: bytes, header: bytes) -> None:
 
 
 @contextmanager
-def result_folder(path: StrPath, *, last: str = "hyp.txt") -> Iterator[Staging]:
+def result_folder(
+    path: StrPath, *, last: str = "hyp.txt", inputs: Iterable[object] = ()
+) -> Iterator[Staging]:
     """Move the staged files into `path` if the block succeeds, `last` after the others.
 
-    What an earlier run wrote there and this one did not is removed, so that no stale result looks
-    current.
+    Only what an earlier run wrote there is replaced, and never one of `inputs`. The rest of that
+    run is removed, so that no stale result looks current, unless it has been edited since.
     """
-    folder = Path(path)
+    folder, protected = Path(path), Inputs(inputs)
     if folder.exists() and not folder.is_dir():
         raise InputError("this is a file. Name a folder to write.", path)
+    protected.protect(folder)
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
     try:
-        yield (staging := Staging(folder, scratch))
-        earlier = _recorded(folder) if staging.removes_stale else set()
-        for name in [*({last} & staging.names.keys()), *(earlier - staging.names.keys())]:
-            (folder / name).unlink(missing_ok=True)
-        staging.append(RECORD, json.dumps(list(staging.names)).encode())
-        for name in sorted(staging.names, key=lambda name: name == last):
-            (folder / name).parent.mkdir(exist_ok=True)
-            (scratch / name).replace(folder / name)
+        yield (staging := Staging(folder, scratch, protected))
+        with _locked(folder):
+            staging.publish(last)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         if is_new:
@@ -81,9 +131,31 @@ def result_folder(path: StrPath, *, last: str = "hyp.txt") -> Iterator[Staging]:
                 folder.rmdir()  # only if it is empty
 
 
-def _recorded(folder: Path) -> set[str]:
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Two runs that end together must not leave a mixture of their files."""
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        names = json.loads((folder / RECORD).read_bytes())
-        return {name for name in names if folder.resolve() in (folder / name).resolve().parents}
+        with suppress(OSError):  # not every network file system can lock a folder
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _modified(path: Path) -> int:
+    return path.stat().st_mtime_ns
+
+
+def _recorded(folder: Path) -> set[str]:
+    """The files of the run before that are still there."""
+    try:
+        paths = {
+            name: (folder / name).resolve() for name in json.loads((folder / RECORD).read_bytes())
+        }
+        inside = folder.resolve()
+        return {
+            name for name, path in paths.items() if path.is_relative_to(inside) and path.is_file()
+        }
     except (OSError, ValueError, TypeError):
         return set()

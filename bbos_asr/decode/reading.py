@@ -18,7 +18,7 @@ from bbos_asr.decode.formats.loose import BATCH_ARCS
 from bbos_asr.decode.formats.slf import read_slf
 from bbos_asr.decode.formats.text import BOM
 from bbos_asr.decode.lattices import Lattices
-from bbos_asr.decode.weights import read_weights
+from bbos_asr.decode.weights import folder_weights
 from bbos_asr.decode.words import WordsLike, WordTable
 from bbos_asr.errors import InputError
 from bbos_asr.files import NOT_UTF8, StrPath, open_bytes
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 KALDI_JOB_NAME = re.compile(r"lat\.\d+\.gz")
 SPECIFIER = re.compile(r"((?:[a-z]{1,3},)*(?:ark|scp)(?:,[a-z]{1,3})*):(.+)", re.DOTALL)
 
+_LATTICE_KINDS = "kaldi", "slf", "k2"
 _SNIFFED_BYTES = 1 << 15
 _SLF_LINE = re.compile(r"^[ \t]*(?:(?:I|J|NODE|LINK|N|NODES)=\d+[ \t]+\w+=|VERSION=1\.\d\s)", re.M)
 _KALDI_TEXT = re.compile(
@@ -63,8 +64,8 @@ def read_lattices(source: StrPath, words: WordsLike | WordTable = None) -> Itera
             batches = _read_file(path, "scp" if "scp" in specifier[1] else "kaldi", table)
         elif path.is_dir():
             batches = _read_folder(path, table)
-            if (path / "weights.json").is_file():  # `rescore` wrote this folder
-                batches = map(read_weights(path / "weights.json").attached_to, batches)
+            if saved := folder_weights(path):
+                batches = map(saved.attached_to, batches)
         else:
             batches = _read_file(path, _kind_or_error(path), table)
     seen: set[str] = set()
@@ -103,19 +104,30 @@ def _read_folder(folder: Path, table: WordTable) -> Iterator[Lattices]:
         yield from lists.read_kaldi_lists(kaldi_files, table)
         return
     kinds = {path: _kind_in_folder(path) for path in files}
-    found = {kind for kind in kinds.values() if kind in ("kaldi", "slf", "k2")} or {"table"}
+    kinds = _without_text_copies(kinds)
+    found = {kind for kind in kinds.values() if kind in _LATTICE_KINDS} or {"table"}
     if len(found) > 1:
         raise InputError(
             f"this folder mixes {' and '.join(sorted(found))} lattices. "
             "Name one file, or give each format a folder.",
             folder,
         )
-    chosen = [path for path in files if kinds[path] in found]
+    chosen = [path for path, kind in kinds.items() if kind in found]
     if found == {"slf"}:
         yield from _merged(read_slf(str(path), table) for path in chosen)
     else:
         for path in chosen:
             yield from _read_file(path, min(found), table)
+
+
+def _without_text_copies(kinds: dict[Path, str | None]) -> dict[Path, str | None]:
+    """Kaldi text named `.txt` is a printout if it lies beside lattices of another format."""
+    copies = [path for path, kind in kinds.items() if kind == "kaldi" and ".txt" in path.suffixes]
+    if not copies or not {"slf", "k2"} & set(kinds.values()):
+        return kinds
+    names = ", ".join(path.name for path in copies)
+    log.warning("Kaldi text beside other lattices is passed over: %s. Name it to read it.", names)
+    return {path: kind for path, kind in kinds.items() if path not in copies}
 
 
 def _check_jobs(folder: Path, archives: list[Path]) -> None:
@@ -139,6 +151,9 @@ def _kind(path: Path) -> str | None:
     if re.match(rb"\S+ (\0B)?" + MAGIC, head):
         return "kaldi" if b"lattice" in head[: head.index(MAGIC) + 40] else None
     text = head.decode(errors="replace")
+    lines = text.replace("\r", "\n") if "\r" in text and "\n" not in text else ""
+    if _KALDI_TEXT.match(lines[:4096]) or _SLF_LINE.search(lines):
+        raise InputError("the lines here end in CR alone. Convert it with `tr '\\r' '\\n'`.", path)
     if _SLF_LINE.search(text) and not text.startswith("#!"):
         return "slf"
     if any(lists.is_table_header(line) for line in text.split("\n", 10)[:10] if line):

@@ -12,13 +12,20 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bbos_asr.decode.checks import check_fit, check_word_times
-from bbos_asr.decode.folder import Staging, result_folder
+from bbos_asr.decode.checks import check_fit, check_references, check_word_times
+from bbos_asr.decode.folder import Inputs, result_folder
 from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Lattices
 from bbos_asr.decode.outputs import HYPOTHESES, Job, Outputs
 from bbos_asr.decode.reading import read_lattices
 from bbos_asr.decode.rescorer import Notes, Rescorer
-from bbos_asr.decode.weights import Grid, Weights, default_weights, read_weights, write_weights
+from bbos_asr.decode.weights import (
+    Grid,
+    Weights,
+    default_weights,
+    folder_weights,
+    read_weights,
+    write_weights,
+)
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
 from bbos_asr.lm.k2_files import write_tensors
@@ -76,14 +83,18 @@ def rescore(
     batches = read_lattices(source, table)
     first = next(batches)
     given = dict(column_weights or {})
-    chosen = _starting_weights(first, rescorer, weights, lm_weight, word_penalty, given)
+    chosen = _starting_weights(source, first, rescorer, weights, lm_weight, word_penalty, given)
     references = None if outputs.oracle is None else read_transcripts(outputs.oracle)
     check_fit(first, rescorer, chosen)
+    if references is not None:
+        check_references(first, references, "--oracle")
     if rescorer.k2 is not None:  # which fails here, and not midway, if k2 cannot be used
         log.info("Rescoring with k2 on %s.", rescorer.device)
     if outputs.ctm:
         check_word_times(first, chosen)
-    with result_folder(output, last=HYPOTHESES) as folder:
+    inputs = [source, outputs.oracle, *rescorer.lms, rescorer.old_lm, rescorer.words]
+    inputs += [] if tune is None else [tune.source, tune.references]
+    with result_folder(output, last=HYPOTHESES, inputs=inputs) as folder:
         result = Result(Path(output) / HYPOTHESES, chosen)
         if tune is not None:
             scales = {"lm_weight": lm_weight, "word_penalty": word_penalty}
@@ -91,11 +102,14 @@ def rescore(
             tuned = _tuned(tune, rescorer, chosen, fixed, workers)
             result.weights, result.dev_wer = tuned.weights, tuned.wer
             folder.append("tuning.json", _json({"wer": tuned.wer, "curve": tuned.curve}))
-        for name in _extra_columns(first, rescorer) - result.weights.columns.keys():
-            log.warning("The column %s has no weight. Tune, or give --weight %s=W.", name, name)
+        if unweighted := _extra_columns(first, rescorer) - result.weights.columns.keys():
+            raise InputError(
+                f"the column {min(unweighted)} has no weight. Give --weight {min(unweighted)}=W, "
+                "which may be 0, or let --tune search on lists that have this column too.",
+                first.origin.path,
+            )
 
-        inputs: set[str] = set()
-        shards = _shards(chain([first], batches), references, inputs)
+        shards = _shards(chain([first], batches), references, folder.inputs)
         done = workers.map(Job(rescorer, result.weights, outputs), shards, threads=True)
         for number, written in enumerate(track(done, "Batches rescored"), 1):
             for name, content in written.files.items():
@@ -105,7 +119,6 @@ def rescore(
             result.utterances += written.utterances
             result.notes.add(written.notes)
 
-        _protect(inputs, folder)
         if outputs.lattices and first.origin.format in ("kaldi", "k2"):
             write_symbols(table.symbols, folder.path("words.txt"))
         write_weights(result.weights, folder.path("weights.json"))
@@ -125,6 +138,7 @@ def _extra_columns(lattices: Lattices, rescorer: Rescorer) -> set[str]:
 
 
 def _starting_weights(
+    source: StrPath,
     first: Lattices,
     rescorer: Rescorer,
     saved: Weights | StrPath | None,
@@ -135,12 +149,14 @@ def _starting_weights(
     if isinstance(saved, str | os.PathLike):
         saved = read_weights(saved)
     weights = saved or default_weights(first.origin, lm_weight, word_penalty)
+    extra = _extra_columns(first, rescorer)
+    own = folder_weights(source) or weights
     weights = Weights(
         weights.lm_weight if lm_weight is None else lm_weight,
         weights.word_penalty if word_penalty is None else word_penalty,
-        {**weights.columns, **given},
+        {**{n: w for n, w in own.columns.items() if n in extra}, **weights.columns, **given},
     )
-    return rescorer.completed(weights, _extra_columns(first, rescorer))
+    return rescorer.completed(weights, extra)
 
 
 def _tuned(
@@ -155,6 +171,7 @@ def _tuned(
     references = dict(read_transcripts(development.references))
     batches = list(read_lattices(development.source, rescorer.table.copy()))
     check_fit(batches[0], rescorer, weights)
+    check_references(batches[0], references, "--tune-ref")
     for _ in range(2):
         done = workers.map(partial(rescorer, weights=weights), batches, threads=True)
         rescored, notes = zip(*track(done, "Development batches", len(batches)), strict=True)
@@ -169,29 +186,16 @@ def _tuned(
 
 
 def _shards(
-    batches: Iterable[Lattices], references: Mapping[str, list[str]] | None, inputs: set[str]
+    batches: Iterable[Lattices], references: Mapping[str, list[str]] | None, inputs: Inputs
 ) -> Iterator[tuple[Lattices, Mapping[str, Sequence[str]] | None]]:
     for batch in batches:
-        inputs.add(batch.origin.path or "")
+        inputs.add(batch.origin.path)
         if references is None:
             yield batch, None
         elif missing := [name for name in batch.ids if name not in references]:
             raise InputError(f"the --oracle references lack {missing[0]}. Give this set's.")
         else:
             yield batch, {name: references[name] for name in batch.ids}
-
-
-def _protect(inputs: Collection[str], folder: Staging) -> None:
-    """Results may go beside their input, but not over it."""
-    resolved = {os.path.realpath(name) for name in inputs}
-    commands = [name for name in inputs if not os.path.exists(name)]  # noqa: PTH110 (any length)
-    for path in (folder.folder / name for name in folder.names):
-        if path.exists() and (
-            str(path.resolve()) in resolved or any(str(path) in c for c in commands)
-        ):
-            raise InputError("this input would be overwritten. Give -o another folder.", path)
-    if any(Path(name).parent == folder.folder.resolve() for name in resolved):
-        folder.removes_stale = False
 
 
 def _some(names: Iterable[str]) -> str:

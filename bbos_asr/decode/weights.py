@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import product
+from pathlib import Path
 
 from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Arcs, Lattices, Origin
 from bbos_asr.errors import InputError
@@ -93,6 +95,12 @@ def default_weights(
 def write_weights(weights: Weights, path: StrPath) -> None:
     with write_text(path) as stream:
         stream.write(json.dumps(asdict(weights), indent=2) + "\n")
+
+
+def folder_weights(source: StrPath) -> Weights | None:
+    """The weights of a folder that `rescore` wrote."""
+    path = Path(source, "weights.json")
+    return read_weights(path) if os.path.isfile(path) else None  # noqa: PTH113 (any length)
 
 
 def read_weights(path: StrPath) -> Weights:

@@ -46,7 +46,8 @@ def sweep(
     tests = [] if test is None else [read_corpus(test)]
     if recognition:
         recognition.check()
-    with result_folder(output, last="table1.txt") as folder:
+    lattices = [recognition.source, recognition.tune.source] if recognition else []
+    with result_folder(output, last="table1.txt", inputs=lattices) as folder:
         lexicon, held_out = read_inputs(text, dev, order, vocabulary, ontology, None, workers)
         texts = [held_out, *(read_on(corpus, lexicon.vocabulary) for corpus in tests)]
         trials = try_mixtures(

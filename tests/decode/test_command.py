@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import os
 from itertools import pairwise
 
 import pytest
@@ -158,6 +159,10 @@ BAD = [
     ("table --tune table --tune-ref x", {"x": "u9 A\n"}, "none of the development set's ids"),
     ("table --tune table --tune-ref x", {"x": "u1 a b\n"}, "letter case"),
     ("table --oracle x", {"x": "u9 A\n"}, "lack u1"),
+    ("table --oracle x", {"x": "u1 a b\n"}, "differ in letter case"),
+    ("x", {"x": "utterance acoustic_score gpt_score text\nu1 1 1 A\n"}, "gpt has no weight"),
+    ("x", {"x": LATTICE.replace("\n", "\r")}, "end in CR alone"),
+    ("x", {"x/a.slf": SLF, "x/b": SLF.replace("\n", "\r")}, "b: the lines here end in CR"),
     ("table --weights ref", {}, "these are not weights"),
     ("table --lm new --weight lm2=1", {}, "weight for lm2"),
     ("table --weight oov", {}, "NAME=NUMBER"),
@@ -171,9 +176,9 @@ BAD = [
 
 @pytest.mark.parametrize(("arguments", "files", "message"), BAD, ids=[case[2] for case in BAD])
 def test_bad_input_is_named_and_earlier_results_stay(bbos, here, arguments, files, message):
-    folder = here(files | {"out/hyp.txt": "earlier\n"})
+    folder = here(files | {"out/hyp.txt": "earlier\n", "out/.written.json": '["hyp.txt"]'})
     assert message in bbos("rescore", *arguments.split(), "-o", "out", fails=True).stderr
-    assert [path.read_text() for path in (folder / "out").iterdir()] == ["earlier\n"]
+    assert [path.read_text() for path in sorted((folder / "out").iterdir())[1:]] == ["earlier\n"]
 
 
 def test_a_binary_archive_cut_anywhere_is_refused(bbos, here):
@@ -208,6 +213,63 @@ def test_results_replace_earlier_ones_but_never_the_input(bbos, here):
     assert names == {"notes", "hyp.txt", "nbest.tsv", "weights.json", "report.json"}
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rescore ark --words words.txt -o .",
+        "rescore kaldi --words words.txt --no-lattices -o kaldi",
+        "rescore ark --words words.txt -o kaldi",
+        "rescore table -o mine",
+        "rescore table --tune earlier --tune-ref ref -o earlier",
+        "rescore table --oracle earlier/hyp.txt -o earlier",
+        "combine ref ref -o mine",
+        "combine earlier ref -o earlier",
+        "convert table --to nbest -o table",
+        "convert kaldi --to kaldi -o kaldi/lat.1.gz",
+        "convert ark:ark --to kaldi -o ark,scp:x,ark",
+        "convert ark --words words.txt --to kaldi -o words.txt",
+        "convert earlier --to espnet -o earlier",
+        "convert u1.slf --to slf -o mine",
+    ],
+)
+def test_no_input_and_no_file_of_the_users_is_overwritten(bbos, here, command):
+    packed = gzip.compress(LATTICE.encode())
+    folder = here({"kaldi/lat.1.gz": packed, "mine/hyp.txt": "u1 X\n", "mine/u1.lat.gz": "mine"})
+    bbos("rescore", "u1.slf", "-o", "earlier")
+
+    def contents():
+        return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+    before = contents()
+    assert "would be overwritten" in bbos(*command.split(), fails=True).stderr
+    assert contents() == before
+
+
+def test_stale_results_stay_if_they_are_read_edited_or_outside(bbos, here):
+    folder = here({})
+    bbos("rescore", "u1.slf", "-n", 2, "--oracle", "ref", "-o", "out")
+    record = folder / "out/.written.json"
+    record.write_text(json.dumps([*json.loads(record.read_text()), "../ref", str(folder / "ark")]))
+    os.utime(folder / "out/nbest.tsv", (0, record.stat().st_mtime + 1))
+    bbos("rescore", "out/u1.lat.gz", "--no-lattices", "-o", "out")
+    names = {path.name for path in (folder / "out").glob("[!.]*")}
+    assert names == {"u1.lat.gz", "nbest.tsv", "hyp.txt", "weights.json", "report.json"}
+    assert (folder / "ref").exists() and (folder / "ark").exists()
+
+
+def test_a_rescored_folder_keeps_the_weight_of_its_extra_column(bbos, here):
+    folder = here({"x": "utterance acoustic_score gpt_score text\nu1 -4 -9 B\nu1 -5 -1 A\n"})
+    bbos("rescore", "x", "--weight", "gpt=1", "-o", "once")
+    bbos("rescore", "once", "-o", "twice")
+    assert (folder / "twice/hyp.txt").read_text() == "u1 A\n"
+
+
+def test_kaldi_printouts_beside_slf_are_named_and_passed_over(bbos, shared, tmp_path):
+    result = bbos("rescore", shared / "lattices/ami", "-o", tmp_path)
+    assert len(read_hypotheses(tmp_path / "hyp.txt")) == 10
+    assert "kaldi-ids.txt.gz, kaldi-words.txt.gz" in result.stderr
+
+
 def test_systems_outvote_each_others_errors(bbos, here):
     folder = here({"a": "u1 A B X\nu2 A\n", "b": "u2 A\nu1 A X C\n", "c": "u1 X B C\nu2 B\nu3 B\n"})
     assert "u3" in bbos("combine", "a", "b", "c", "-o", "out").stderr
@@ -238,6 +300,17 @@ def test_tuning_finds_a_narrow_optimum_at_any_scale(bbos, here, scale):
     assert scale < json.loads((folder / "out/weights.json").read_text())["lm_weight"] < 1.2 * scale
 
 
+def test_tuning_prefers_the_middle_to_a_lucky_dip(bbos, here):
+    """A broad valley lies around 2. A sliver at 2.87 is deeper, by one error in 39."""
+    thresholds = [(1.1 + k / 10, "A") for k in range(10)] + [(2 + k / 10, "B") for k in range(9)]
+    thresholds += [(2.85, "A")] * 10 + [(2.9, "B")] * 10
+    rows = [f"u{i} 0 B\nu{i} {-1.5 * LN10 * at} A\n" for i, (at, _) in enumerate(thresholds)]
+    said = "".join(f"u{i} {word}\n" for i, (_, word) in enumerate(thresholds))
+    folder = here({"table": "utterance score text\n" + "".join(rows), "ref": said})
+    bbos("rescore", "table", "--lm", "new", "--tune", "table", "--tune-ref", "ref", "-o", "out")
+    assert 2 < json.loads((folder / "out/weights.json").read_text())["lm_weight"] < 2.8
+
+
 def test_tuning_on_lattices_beats_the_grid_and_its_weights_are_reused(
     bbos, speech, trigram, tmp_path
 ):
@@ -256,7 +329,9 @@ def test_tuning_on_lattices_beats_the_grid_and_its_weights_are_reused(
     words = sum(map(len, read_hypotheses(dev / "ref.txt").values()))
     for name in ("grid", "search"):
         curve = json.loads((tmp_path / name / "tuning.json").read_text())["curve"]
-        assert min(point["wer"] for point in curve) == pytest.approx(100 * errors[name] / words)
+        used = json.loads((tmp_path / name / "weights.json").read_text())
+        (wer,) = (p["wer"] for p in curve if all(p[k] == used[k] for k in p.keys() - {"wer"}))
+        assert wer == pytest.approx(100 * errors[name] / words)
 
 
 def test_extra_scores_and_several_models_join_in(shared, trigram, tmp_path):

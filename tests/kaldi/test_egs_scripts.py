@@ -187,6 +187,8 @@ def test_skip_scoring_writes_only_lattices(egs):
         (RESCORE.format("--cmd absent.pl", "exp/decode exp/rescored"), "not on PATH"),
         (RESCORE.format("--lm novels.txt", "exp/decode exp/rescored"), "Error: novels.txt"),
         ("local/bbos_format_lm.sh data/lang data/lm_new/lm.bbos data/lang/", "Name a new folder"),
+        ("local/bbos_format_lm.sh data/lang data/lm_new/lm.bbos .", "is no lang folder"),
+        (RESCORE.format("", "exp/rescored exp/decode"), "no rescoring wrote"),
         ("local/bbos_train_lm.sh absent.txt data/lang data/lm_new", "absent.txt is missing"),
     ],
 )
