@@ -57,6 +57,12 @@ def test_an_edge_list_as_people_save_it(tmp_path, content):
     assert read_relations(saved(tmp_path, content)) == RELATIONS
 
 
+def test_names_may_hold_separators_and_loose_accents(tmp_path):
+    path = saved(tmp_path, '"a, b; c" d\ne;f,g,is-a\ncafe\u0301 bar\n')
+    assert read_relations(path)[:2] == [("a, b; c", "d", "related"), ("e;f", "g", "is-a")]
+    assert lemmas_of(link(treebank(["CAFÉ BAR"]), None, path), "CAFÉ") == {("cafe\u0301", 4)}
+
+
 @pytest.mark.parametrize("format", ["turtle", "nt", "xml", "pretty-xml"])
 @pytest.mark.parametrize("opening", ["", "\ufeff\r\n"])
 def test_skos_in_each_syntax(tmp_path, library, format, opening):
@@ -81,6 +87,7 @@ def test_xml_entities_read_no_other_file(tmp_path):
         ("a A\n", "relates no words"),
         ("a b\nalone\n", ":2: expected two words"),
         ("a b\n\nthis is a sentence\n", ":3: expected two words"),
+        ("a b\n,drug,is-a\n", ":2: expected two words"),
         ("a b 0.5\n", ":1: expected two words"),
         ("a\tb\tpart-of\n", ":1: expected two words"),
         ("a," + "b" * 200_000, ":1: field larger"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class Ontology:
 
 def key_of(word: str) -> str:
     """Words match in any letter case, and a phrase matches the token with `_` for its blanks."""
-    return word.casefold().replace(" ", "_").replace("’", "'")
+    return normalize("NFC", word.casefold()).replace(" ", "_").replace("’", "'")
 
 
 def pair_array(pairs: list[tuple[int, int]]) -> Ints:

@@ -115,7 +115,8 @@ def read_relations(path: StrPath) -> list[Relation]:
 def _edges(lines: list[tuple[int, str]], path: StrPath) -> Iterator[Relation]:
     for number, line in lines:
         line = re.sub(r"\s#\s.*", "", line)
-        delimiter = next((mark for mark in "\t;," if mark in line), " ")
+        unquoted = re.sub('"[^"]*"', "", line)
+        delimiter = max(" \t;,", key=lambda mark: unquoted.count(mark) if mark != " " else 0.5)
         try:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         except csv.Error as error:
@@ -126,7 +127,7 @@ def _edges(lines: list[tuple[int, str]], path: StrPath) -> Iterator[Relation]:
             continue
         named = [at for at in (2, 1) if len(fields) == 3 and keys[at] in _RELATION_OF_KEY]
         kind = _RELATION_OF_KEY[keys[named[0]]] if named else "related"
-        if len(fields) != 2 and not named:
+        if not named and (len(fields) != 2 or "isa" in keys):
             raise InputError(
                 f"expected two words, and perhaps their relation ({', '.join(RELATIONS)}). "
                 "Put a name with blanks in quotes, or part the fields with tabs or commas.",
