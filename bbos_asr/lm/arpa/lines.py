@@ -49,7 +49,9 @@ def parse_lines(
     most = block.line_at(block.stop) - block.first_line
     lines = Lines(
         np.empty((most, order), np.int32),
-        *(np.empty(most, dtype) for dtype in (np.float32, np.float32, np.int32)),
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+        np.empty(most, np.int32),
     )
     size, misplaced, fault, at = _parse(
         block.array, block.start, block.stop, table, is_highest, lines
