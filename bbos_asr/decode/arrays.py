@@ -28,6 +28,24 @@ def spans(begin: Ints, lengths: Ints) -> Ints:
     return np.repeat(begin - first[:-1], lengths) + np.arange(first[-1])
 
 
+def renumbered(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order, and the place of each value among them. None is negative."""
+    if values.max(initial=0) > 16 * len(values):
+        return np.unique(values, return_inverse=True)
+    present = np.zeros(values.max(initial=0) + 1, np.bool_)
+    present[values] = True
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[values]
+
+
+def numbered_nodes(count: int, owner: Ints, source: Ints, target: Ints) -> list[Ints]:
+    """Numbers across `count` lattices for each arc's source and target, and each one's node 0."""
+    highest = np.zeros(count, np.int64)
+    np.maximum.at(highest, owner, np.maximum(source, target).astype(np.int64))
+    first = offsets(highest + 1)[:-1]
+    nodes = renumbered(np.concatenate((first[owner] + source, first[owner] + target, first)))[1]
+    return np.split(nodes, [len(owner), 2 * len(owner)])
+
+
 class Growing:
     """An array that grows along its first axis. `values` is a view of what it holds."""
 

@@ -102,7 +102,9 @@ class K2Engine:
 
 def _sorted_by_label(source: Ints, label: Ints) -> Ints:
     """One arc for each state and label, in k2's order, which has -1 last."""
-    return np.unique(source << 32 | label & 0xFFFFFFFF, return_index=True)[1]
+    keys = source << 32 | label & 0xFFFFFFFF
+    order = np.argsort(keys)  # np.unique would take the slower, stable sort
+    return order[np.diff(keys[order], prepend=-1) > 0]
 
 
 def _by_word(transitions: Transitions) -> tuple[Ints, Ints, Ints, Ints, Ints]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from bbos_asr.decode.arrays import renumbered
 from bbos_asr.decode.lattices import EPSILON, FINAL
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
@@ -55,7 +56,7 @@ class WordTable:
 
     def from_labels(self, label: Ints, path: StrPath | None) -> tuple[Ints, list[str], Ints]:
         """`Arcs.word`, `Lattices.words` and `Lattices.labels` for arcs with these labels."""
-        distinct, index = np.unique(np.maximum(label, 0), return_inverse=True)
+        distinct, index = renumbered(np.maximum(label, 0))
         labels = distinct.tolist()
         if self.name is not None:
             spellings = [self._spelling.get(each, "") if each else "<eps>" for each in labels]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bbos_asr.decode.arrays import offsets, owners, spans
+from bbos_asr.decode.arrays import numbered_nodes, offsets, owners, spans
 from bbos_asr.decode.formats.loose import Loose, file_id, utterance_id
 from bbos_asr.decode.lattices import ACOUSTIC, FINAL, GRAPH, LM, Arcs, Lattices, Origin, split_arcs
 from bbos_asr.decode.words import WordTable
@@ -107,11 +107,9 @@ def _loose(tensors: Mapping[str, Any], ids: Sequence[str] | None, name: str) -> 
         on_first_piece(frames, np.int64),
         on_first_piece(first_frame, np.int64),
     )
-    lattice = owners(first_arc) << 32
-    names = np.concatenate((lattice | rows[:, 0], lattice | rows[:, 1], np.arange(count) << 32))
-    nodes = np.unique(names, return_inverse=True)[1]
-    source, target, start = np.split(nodes, [len(rows), 2 * len(rows)])
-    ends = split_arcs(source, target, pieces, nodes.max() + 1)
+    source, target, start = numbered_nodes(count, owners(first_arc), rows[:, 0], rows[:, 1])
+    size = 1 + max(nodes.max(initial=0) for nodes in (source, target, start))
+    ends = split_arcs(source, target, pieces, size)
     return Loose([utterance_id(each) for each in ids], start, *ends, arcs, alignment)
 
 

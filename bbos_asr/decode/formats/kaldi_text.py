@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbos_asr.decode.arrays import offsets, owners
+from bbos_asr.decode.arrays import numbered_nodes, offsets, owners
 from bbos_asr.decode.formats.loose import Loose
 from bbos_asr.decode.formats.text import Fields
 from bbos_asr.decode.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices
@@ -67,12 +67,7 @@ def parse_text(ids: list[str], lattices: list[TextLattice], path: str, by_words:
     if by_words or (word[is_arc] < 0).any():
         word[is_arc], spellings = labels.distinct(path)
 
-    # Each lattice also gets a node without arcs, as the start of one that has no lines.
-    spare = np.arange(len(ids)) << 32 | 1 << 31
-    names = np.concatenate((owner << 32 | source, owner << 32 | target, spare))
-    source, target, start = np.split(
-        np.unique(names, return_inverse=True)[1], [len(line), 2 * len(line)]
-    )
+    source, target, start = numbered_nodes(len(ids), owner, source, target)
     present, first_row = np.unique(owner, return_index=True)
     start[present] = source[first_row]
     is_open = np.array([not lattice.closed for lattice in lattices])
