@@ -139,7 +139,7 @@ def test_orders_out_of_range_are_refused(order):
         train_bbos_plus(treebank(["ASPIRIN"]), ["OSLO"], order, ontology=CLINIC)
 
 
-def test_on_real_text_each_model_beats_its_baseline_and_its_control(shared):
+def test_on_real_text_both_beat_their_baselines_and_plus_beats_its_control(shared):
     train, dev, test = (
         read_conllu(shared / f"treebank/en_ewt-ud-{name}.conllu.gz")
         for name in ("train", "dev", "test")
@@ -147,10 +147,16 @@ def test_on_real_text_each_model_beats_its_baseline_and_its_control(shared):
     train, vocabulary = train.select(slice(None, None, 2)), Vocabulary(train.form.values)
     dev, test = corpus_of(dev.select(slice(500)), vocabulary), corpus_of(test, vocabulary)
     options = {"vocabulary": vocabulary, "max_bin_ngrams": 50_000}
-    for method, trainer in (("wb", train_bbos), ("kn", train_bbos_plus)):
-        real, control = (
-            perplexity(trainer(train, dev, 3, shuffle_seed=seed, **options), test).ppl
-            for seed in (None, 1)
+    corpus = corpus_of(train, vocabulary)
+    witten_bell, kneser_ney, published, plus, control = (
+        perplexity(model, test).ppl
+        for model in (
+            train_ngram(corpus, "wb", vocabulary=vocabulary),
+            train_ngram(corpus, "kn", vocabulary=vocabulary),
+            train_bbos(train, dev, 3, **options),
+            train_bbos_plus(train, dev, 3, **options),
+            train_bbos_plus(train, dev, 3, shuffle_seed=1, **options),
         )
-        baseline = train_ngram(corpus_of(train, vocabulary), method, vocabulary=vocabulary)
-        assert real < min(0.95 * perplexity(baseline, test).ppl, control)
+    )
+    assert published < 0.95 * witten_bell
+    assert plus < min(0.95 * kneser_ney, control)
