@@ -28,7 +28,7 @@ PARTS = (
 )
 """What a tag may hold besides its category."""
 
-DEFAULT_PARTS = ("governor", "right-needs", "type", "voice", "inversion")
+DEFAULT_PARTS = ("governor", "type", "voice", "inversion")
 _GROUPS = {"default": DEFAULT_PARTS, "all": PARTS, "none": (), "features": tuple(FEATURES)}
 _NEEDS = [f"Need{number + 1}" for number in range(MAX_NEEDS)]
 

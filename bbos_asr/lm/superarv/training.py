@@ -40,7 +40,6 @@ Source = Treebank | StrPath
 """A treebank, a CoNLL-U file, or plain text for the parser."""
 
 _CLASSES = {"a": 80, "b": 400, "c": 200}
-_TUNING_ROUNDS = 3
 _MIN_SHARE = 0.01
 
 
@@ -53,6 +52,7 @@ class Settings:
     tag_chains: Sequence[str] = ()
     word_chains: Sequence[str] = ()
     beam: int = 12
+    tuning_rounds: int = 3
 
 
 def train_superarv(
@@ -90,7 +90,7 @@ def train_superarv(
     models = []
     while treebanks:
         tagged = _tag_text(treebanks.pop(0), vocabulary, settings)
-        models.append(_train(*tagged, dev, order, specs, settings.beam))
+        models.append(_train(*tagged, dev, order, specs, settings))
     return models[0] if len(models) == 1 else mix(models, dev=dev)
 
 
@@ -133,7 +133,7 @@ def _train(
     dev: Corpus,
     order: int,
     specs: list[list[ChainSpec]],
-    beam: int,
+    settings: Settings,
 ) -> SuperArvModel:
     vocabulary = corpus.vocabulary
     maps = _maps(
@@ -151,9 +151,11 @@ def _train(
 
     def current() -> SuperArvModel:
         factors = of_tag.chains(), of_word.chains()
-        return SuperArvModel(vocabulary, names, lexicon, maps, order, *factors, beam, _MIN_SHARE)
+        return SuperArvModel(
+            vocabulary, names, lexicon, maps, order, *factors, settings.beam, _MIN_SHARE
+        )
 
-    for round_ in range(_TUNING_ROUNDS):
+    for round_ in range(settings.tuning_rounds):
         _tune(current(), of_tag, of_word, dev, seed=round_)
     return current()
 
