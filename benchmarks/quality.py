@@ -45,12 +45,13 @@ def trained(work: Workspace, corpus: str, name: str) -> Path:
 
     def train(path: Path) -> None:
         options: list[object] = [text]
-        if name not in ("wb", "kn", "kn5"):
+        arguments = (MODELS | {"kn1": "kn --order 1"})[name].split()
+        if arguments[0] not in ("wb", "kn"):
             annotated = f"{text.name.split('.')[0]}-{folder.name}.conllu.gz"
             options = [work.cached(annotated, lambda out: run(bbos("annotate", text, "-o", out)))]
             options += ["--dev", folder / "dev.txt"]
         options += ["--vocab", vocabulary] if vocabulary else []
-        timing = run(bbos("train", *MODELS[name].split(), *options, "-o", path))
+        timing = run(bbos("train", *arguments, *options, "-o", path))
         click.echo(f"{corpus} {name}: {timing[:3]}\n{timing.output}", err=True)
 
     return work.cached(f"{corpus}-{name}.lm", train)
@@ -70,15 +71,17 @@ def main(context: click.Context, work: Path) -> None:
 
 @main.command()
 @click.argument("corpora", nargs=-1, required=True, type=click.Choice(list(CORPORA)))
+@click.option("--models", default=",".join(MODELS), show_default=True)
 @click.pass_obj
-def perplexity(work: Workspace, corpora: tuple[str, ...]) -> None:
-    """Every model's test perplexity."""
-    rows: list[dict[str, object]] = [{"model": arguments} for arguments in MODELS.values()]
+def perplexity(work: Workspace, corpora: tuple[str, ...], models: str) -> None:
+    """Each model's test perplexity."""
+    rows: list[dict[str, object]] = [{"model": MODELS[name]} for name in models.split(",")]
     columns = [Column("train", "{model}", left=True)]
     for corpus in corpora:
-        ppl = {name: perplexity_on_test(work, corpus, name) for name in MODELS}
-        for row, name in zip(rows, MODELS, strict=True):
-            row |= {corpus: ppl[name], f"{corpus}_ratio": ppl[name] / ppl["kn"]}
+        baseline = perplexity_on_test(work, corpus, "kn")
+        for row, name in zip(rows, models.split(","), strict=True):
+            ppl = perplexity_on_test(work, corpus, name)
+            row |= {corpus: ppl, f"{corpus}_ratio": ppl / baseline}
         columns += [Column(corpus, f"{{{corpus}:.1f}}"), Column("× KN3", f"{{{corpus}_ratio:.3f}}")]
     click.echo(Table(columns, rows).render("markdown"))
 
@@ -127,11 +130,15 @@ def wer(work: Workspace, corpus: str) -> None:
         words = ["--words", LATTICES / "words.txt"]
         old_lm = ["--old-lm", LATTICES / "first-pass.arpa.gz"]
     systems: list[object] = []
-    for name in ("first pass", "kn", "best"):
+    # An end-to-end system holds an LM of its own, which a unigram of negative weight takes out.
+    with_unigram = [("kn", "kn1"), ("best", "kn1")] if corpus == "large-open" else []
+    for models in [(), ("kn",), ("best",), *with_unigram]:
+        name = " + ".join(models) or "first pass"
         options, folder = [*words, "--no-lattices"], work / f"{corpus}-{name}"
-        if name != "first pass":
-            options += [*old_lm, "--lm", trained(work, corpus, name)]
-            options += ["--tune", dev, "--tune-ref", dev / "ref.txt"]
+        for model in models:
+            options += ["--lm", trained(work, corpus, model)]
+        if models:
+            options += [*old_lm, "--tune", dev, "--tune-ref", dev / "ref.txt"]
         run(bbos("rescore", test, *options, "-o", folder))
         systems += [folder / "hyp.txt", "--name", name]
     options = ["--baseline", "kn", "--format", "markdown"]

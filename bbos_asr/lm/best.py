@@ -148,11 +148,11 @@ def _product_models(
         induced = thread_map(lambda job: exchange_classes(*job, rounds=8), jobs)
         maps = concepts | dict(zip(sizes, induced, strict=True))
         maps["c"] = concepts.get(str(predicted), maps["c"])
-        chains = (
+        of_class, of_word = (
             within(f"{common}, {more}".split(","), {"w", *maps}, order)
             for common, more in zip((_CLASS_CHAINS, _WORD_CHAINS), more_chains, strict=True)
         )
-        yield name, train_product(corpus, dev, maps, *chains, min_count_for(corpus))
+        yield name, train_product(corpus, dev, maps, of_class, of_word, min_count_for(corpus))
 
 
 def _mixed(components: dict[str, LanguageModel], dev: Corpus) -> Best:

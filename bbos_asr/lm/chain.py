@@ -27,8 +27,8 @@ from bbos_asr.lm.sorting import group_starts, rank_pairs, search
 class ChainTable(NamedTuple):
     """A tree of contexts, one column deeper at each step from the empty context 0.
 
-    Walk down from 0 with `narrow`, and at each context let `refine` improve the probability of
-    the one before. A context at a depth that is no level of the chain leaves it as it is.
+    Walking down from 0, each context multiplies the probability so far by its `leftover`, and
+    adds the target's `discounted`. One at a depth that is no level of the chain changes nothing.
     """
 
     first_child: Ints  # per context, and one past the last
@@ -68,13 +68,6 @@ def narrow(table: ChainTable, context: int, value: int) -> int:
 def find_event(table: ChainTable, context: int, target: int) -> int:
     """The event's index, or -1. One that a level lacks is missing from all deeper ones too."""
     return search(table.target, table.first_event[context], table.first_event[context + 1], target)
-
-
-@inline
-def refine(table: ChainTable, context: int, target: int, shorter_prob: float) -> float:
-    """P(target | context), given its probability in the context one column shorter."""
-    event = find_event(table, context, target)
-    return table.leftover[context] * shorter_prob + (table.discounted[event] if event >= 0 else 0.0)
 
 
 @dataclass

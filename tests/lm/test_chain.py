@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bbos_asr.lm.chain import count_chain, narrow, refine
+from bbos_asr.lm.chain import count_chain, narrow
 from bbos_asr.lm.discount_tuning import held_out_probs
 from bbos_asr.lm.ngram.trie import build_trie, find_children
 from bbos_asr.lm.sorting import count_pairs, rank_pairs
@@ -17,7 +17,9 @@ TARGETS = 12
 def chain_probs(table, columns):
     probs, context = np.full(TARGETS, 1 / TARGETS), 0
     for value in (*columns, -1):
-        probs = np.array([refine(table, context, t, prob) for t, prob in enumerate(probs)])
+        events = slice(*table.first_event[context : context + 2])
+        probs *= table.leftover[context]
+        probs[table.target[events]] += table.discounted[events]
         if (context := narrow(table, context, value)) < 0:
             break
     return probs

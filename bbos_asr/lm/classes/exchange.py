@@ -19,7 +19,7 @@ class Neighbours(NamedTuple):
 
     first: Ints
     word: Ints
-    count: Ints
+    times: Ints
 
 
 def neighbours(corpus: Corpus) -> tuple[Neighbours, Neighbours]:
@@ -43,13 +43,13 @@ def exchange_classes(
     followers = sides[0]
     words = len(followers.first) - 1
     owner = np.arange(words).repeat(np.diff(followers.first))
-    counts = np.bincount(owner, followers.count, words).astype(np.int64)
+    counts = np.bincount(owner, followers.times, words).astype(np.int64)
     movable = len(RESERVED) + np.argsort(-counts[len(RESERVED) :], kind="stable")
     classes = len(RESERVED) + max(min(classes, len(movable)), 1)
     class_of = np.arange(words, dtype=np.int32)
     class_of[movable] = np.random.default_rng(seed).integers(len(RESERVED), classes, len(movable))
     pair = class_of[owner].astype(np.int64) * classes + class_of[followers.word]
-    forward = np.bincount(pair, followers.count, classes**2).astype(np.int32).reshape(classes, -1)
+    forward = np.bincount(pair, followers.times, classes**2).astype(np.int32).reshape(classes, -1)
     state = _Clustering(
         class_of,
         np.bincount(class_of, counts, classes).astype(np.int64),
@@ -84,12 +84,12 @@ def _gather(side: Neighbours, word: int, s: _Clustering, index: int) -> tuple[in
     for at in range(side.first[word], side.first[word + 1]):
         other = s.class_of[side.word[at]]
         if side.word[at] == word:
-            beside_itself = side.count[at]
+            beside_itself = side.times[at]
             continue
         if s.beside[index, other] == 0:
             s.touched[index, touched] = other
             touched += 1
-        s.beside[index, other] += side.count[at]
+        s.beside[index, other] += side.times[at]
     return touched, beside_itself
 
 
