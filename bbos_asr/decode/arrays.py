@@ -22,12 +22,6 @@ def owners(first: Ints) -> Ints:
     return np.repeat(np.arange(len(first) - 1), np.diff(first))
 
 
-def spans(begin: Ints, lengths: Ints) -> Ints:
-    """The ranges from `begin[i]` to `begin[i] + lengths[i]`, one after another."""
-    first = offsets(lengths)
-    return np.repeat(begin - first[:-1], lengths) + np.arange(first[-1])
-
-
 def renumbered(values: Ints) -> tuple[Ints, Ints]:
     """The distinct values in order, and the place of each value among them. None is negative."""
     if values.max(initial=0) > 16 * len(values):

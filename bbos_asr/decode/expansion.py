@@ -12,12 +12,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbos_asr.decode.arrays import Growing, RowIndex, owners, spans
+from bbos_asr.decode.arrays import Growing, RowIndex, owners
 from bbos_asr.decode.lattices import FINAL, Lattices
 from bbos_asr.decode.paths import regrets
 from bbos_asr.decode.topology import END
 from bbos_asr.decode.transitions import Transitions
 from bbos_asr.kernel import Floats, Ints, Mask, kernel
+from bbos_asr.lm.sorting import spans
 
 
 @dataclass(frozen=True)

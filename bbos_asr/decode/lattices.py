@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from bbos_asr.decode.arrays import offsets, owners, spans
+from bbos_asr.decode.arrays import offsets, owners
 from bbos_asr.decode.topology import END, Layout, sort_arcs
 from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.sorting import spans
 
 EPSILON, FINAL = 0, -1
 

@@ -100,7 +100,7 @@ def _sum_contexts(first_event: Ints, counts: Counts, contexts: Ints, out: Floats
 def _raised(s: Floats, v: Floats, below: float) -> float:
     """The probability at one level, from its statistics `s` and parameter values `v`.
 
-    `s` is the event's count and three count classes, then the context's sums of those and its types.
+    `s` is the event's count and three count classes, then the context's sums of those, and types.
     """
     if s[4] == 0:
         return below

@@ -88,7 +88,7 @@ class LanguageModel(ABC):
         return log10_probs
 
     def seen_ngrams(self, order: int) -> list[Ints]:
-        """N-grams of up to `order` words that the model learnt by heart, in arrays of one order each.
+        """The n-grams of up to `order` words that the model learnt, in arrays of one order each.
 
         Compiling to a static n-gram starts from these, since no search would find the rare ones.
         """

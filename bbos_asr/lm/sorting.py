@@ -71,6 +71,12 @@ def group_starts(groups: Ints, first_group: int, stop_group: int, first_item: in
     return starts[:-1]
 
 
+def spans(first: Ints, lengths: Ints) -> Ints:
+    """The ranges from each `first`, of each length, end to end."""
+    ends = np.cumsum(lengths)
+    return np.repeat(first - (ends - lengths), lengths) + np.arange(lengths.sum())
+
+
 @inline
 def search(values: Ints, first: int, stop: int, value: int) -> int:
     """The index of `value` in the sorted `values[first:stop]`, or -1.

@@ -76,7 +76,7 @@ read_options() {
 }
 
 check_values() {
-  local name model known="wb kn bbos bbos-shuffled superarv bbos-plus best"
+  local name model known="wb kn bbos bbos-shuffled superarv bbos-plus bbos-plus-shuffled best"
   for name in stage stop_stage vocab_size max_ngrams nbest demo_spoken_words ${nj:+nj}; do
     [[ ${!name} =~ ^(0|[1-9][0-9]{0,11})$ ]] || die "$name must be a whole number, not '${!name}'."
   done

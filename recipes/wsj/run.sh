@@ -100,7 +100,7 @@ if in_stage 3 "language models"; then
     options=${kind//-/_}_options
     case $model in
       wb | kn) arguments=("$train_text" --vocab "$vocab" "${jobs[@]}") ;;
-      bbos-shuffled) arguments=("${annotated[@]}" --shuffle-ontology 1) ;;
+      *-shuffled) arguments=("${annotated[@]}" --shuffle-ontology 1) ;;
       *) arguments=("${annotated[@]}") ;;
     esac
     step bbos-asr train $kind "${arguments[@]}" ${!options} -o exp/$model/model.lm
@@ -184,7 +184,8 @@ row() {
 
 if in_stage 7 "scoring"; then
   declare -A title=([wb]=Witten-Bell [kn]=Kneser-Ney [bbos]=BBOS [superarv]=SuperARV
-    [bbos-shuffled]="BBOS, shuffled ontology" [bbos-plus]=bbos-plus [best]=best)
+    [bbos-shuffled]="BBOS, shuffled ontology" [bbos-plus]=bbos-plus
+    [bbos-plus-shuffled]="bbos-plus, shuffled ontology" [best]=best)
   table=("$test_ref")
   [[ $own_lattices ]] && bigram_ppl= || bigram_ppl=exp/first_pass/ppl.json
   row "First pass" exp/first_pass/best_paths/hyp.txt $bigram_ppl

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bbos_asr.decode.arrays import numbered_nodes, offsets, owners, spans
+from bbos_asr.decode.arrays import numbered_nodes, offsets, owners
 from bbos_asr.decode.formats.loose import Loose, file_id, utterance_id
 from bbos_asr.decode.lattices import ACOUSTIC, FINAL, GRAPH, LM, Arcs, Lattices, Origin, split_arcs
 from bbos_asr.decode.words import WordTable
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.k2_files import Ragged
+from bbos_asr.lm.sorting import spans
 
 
 def pack_fsas(first_node: Ints, source: Ints, target: Ints, label: Ints, score: Floats) -> Ints:

@@ -15,7 +15,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.bbos.ontology import NONE
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
-from bbos_asr.lm.sorting import rank_pairs
+from bbos_asr.lm.sorting import rank_pairs, spans
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 from bbos_asr.lm.window import windows
 
@@ -162,9 +162,3 @@ class BinBuilder:
             self._floor = np.partition(weight * self._largest_count[giver], excess - 1)[excess - 1]
         self._blocks, self._size = [], 0
         self._keep(giver, receiver, weight)
-
-
-def spans(first: Ints, lengths: Ints) -> Ints:
-    """The ranges from each `first`, of each length, end to end."""
-    ends = np.cumsum(lengths)
-    return np.repeat(first - (ends - lengths), lengths) + np.arange(lengths.sum())

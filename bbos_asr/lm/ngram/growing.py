@@ -10,7 +10,7 @@ from bbos_asr.lm.ngram.fitting import normalised
 from bbos_asr.lm.ngram.marginals import marginals
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import Trie, TrieBuilder, find_children
-from bbos_asr.lm.sorting import count_pairs, rank_pairs
+from bbos_asr.lm.sorting import count_pairs, rank_pairs, spans
 from bbos_asr.lm.vocabulary import BOS, EOS
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track
@@ -64,8 +64,9 @@ def _likeliest(model: NgramModel, count: int) -> tuple[Ints, Ints]:
         _count_within(cost, starts, stops, limit - history_cost, sizes)
         affordable, too_dear = (limit, too_dear) if sizes.sum() <= count else (affordable, limit)
     _count_within(cost, starts, stops, affordable - history_cost, sizes)
-    taken = np.arange(sizes.sum()) + (starts - (np.cumsum(sizes) - sizes)).repeat(sizes)
-    return np.arange(first, stop, dtype=np.int32).repeat(sizes), word[cheapest[taken]]
+    return np.arange(first, stop, dtype=np.int32).repeat(sizes), word[
+        cheapest[spans(starts, sizes)]
+    ]
 
 
 def _steps(log10_probs: Floats) -> Ints:

@@ -51,7 +51,7 @@ def marginals(model: NgramModel, rounds: int | None = None) -> Marginals:
 
 
 def refit(trie: Trie, target: Marginals, prob: Floats) -> Floats:
-    """The probabilities on this trie that come nearest, in relative entropy, to the marginals' source.
+    """The probabilities on this trie with the least relative entropy to the marginals' source.
 
     A history serves its own share of the text, and what longer histories pass down to it for
     words that they do not list. Those are truncated samples of its distribution, whose likelihood
@@ -101,7 +101,7 @@ def _split_use(
 def _refit_round(
     trie: Trie, used: Floats, passed_down: Floats, draws: Floats, barred: Floats, prob: Floats
 ) -> None:
-    """`draws` counts the samples from each history, and `barred` those that could not show a word."""
+    """`draws` counts each history's samples, and `barred` those that could not show a word."""
     for history in range(1, len(draws)):
         children = range(trie.first_child[history], trie.first_child[history + 1])
         open_mass = 1.0

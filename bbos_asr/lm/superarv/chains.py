@@ -33,6 +33,12 @@ class ChainSpec(NamedTuple):
     depths: list[int]  # how many columns each level keeps
     target_map: int
 
+    def cut(self, known_words: int, order: int) -> ChainSpec:
+        """Without the columns that stand further back than `known_words`."""
+        is_known = self.columns[:, 1] % (order - 1) < known_words
+        depths = sorted({int(is_known[:depth].sum()) for depth in self.depths})
+        return ChainSpec(self.columns[is_known], depths, self.target_map)
+
 
 def parse_chain(chain: str, order: int, *, shorten: bool = False) -> ChainSpec:
     """Read `t1 w1 t2+w2`: the last to be dropped comes first, and `+` drops columns together.

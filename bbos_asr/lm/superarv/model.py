@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -38,6 +38,11 @@ class Chain(NamedTuple):
     weight: float
 
 
+class Factors(NamedTuple):
+    tag_chains: list[Chain]
+    word_chains: list[Chain]
+
+
 @dataclass(eq=False, repr=False)
 class SuperArvModel(LanguageModel):
     """A chain's columns are a map and a place in a hypothesis: `order - 1` words, then their tags.
@@ -54,6 +59,9 @@ class SuperArvModel(LanguageModel):
     word_chains: list[Chain]
     beam: int  # the most hypotheses in a state
     min_share: float  # of the likeliest hypothesis, below which another is dropped
+    short: list[Factors] = field(default_factory=list)
+    """For states that know only 0, 1 and 2 words, as compiling asks for. The lower levels of a
+    whole chain are no stand-in: Kneser-Ney makes them far too flat."""
 
     exact_merging = False
 
@@ -79,8 +87,13 @@ class SuperArvModel(LanguageModel):
 
     @cached_property
     def targets(self) -> dict[int, Targets]:
-        used = {chain.target_map for chain in self.word_chains}
+        factors = [self.factors(self.order), *self.short]
+        used = {chain.target_map for own in factors for chain in own.word_chains}
         return {map_: self.lexicon.targets(self.maps[map_]) for map_ in used}
+
+    def factors(self, known_words: int) -> Factors:
+        short = self.short[known_words] if known_words < len(self.short) else Factors([], [])
+        return Factors(short.tag_chains or self.tag_chains, short.word_chains or self.word_chains)
 
     def scorer(self) -> SuperArvScorer:
         return SuperArvScorer(self)
@@ -145,9 +158,10 @@ class SuperArvModel(LanguageModel):
             check(isinstance(target_map, int) and 0 <= target_map < len(maps), "chain")
             return Chain(columns, target_map, table, float(stored["weight"]))
 
-        tag_chains, word_chains = (
-            list(map(chain, fields[f"{of}_chains"])) for of in ("tag", "word")
-        )
+        def factors(stored: Fields) -> Factors:
+            return Factors(*(list(map(chain, stored[name])) for name in Factors._fields))
+
+        tag_chains, word_chains = factors(fields)
         check(tag_chains and word_chains, "chains")
         lexicon = Lexicon(first_entry, tag, word_prob)
         return cls(
@@ -160,6 +174,7 @@ class SuperArvModel(LanguageModel):
             word_chains,
             beam,
             min_share,
+            list(map(factors, fields["short"])),
         )
 
 
@@ -228,6 +243,15 @@ class SuperArvScorer(Scorer):
 
     def _step(self, states: Ints, words: Ints, to_open: Ints | None) -> Floats:
         first_row, size = self.beams(states)
+        known = (self._rows[first_row][:, : self._lags] >= 0).sum(axis=1)
+        if len(known) and known.min() < known.max():
+            probs = np.empty(len(words))
+            for at in (known == known.min(), known != known.min()):
+                probs[at] = self._step(
+                    states[at], words[at], None if to_open is None else to_open[at]
+                )
+            return probs
+        factors = self._model.factors(int(known.max(initial=0)))
         first_cell = self._first_cells(size, words)
         cuts = np.searchsorted(first_cell, np.arange(0, first_cell[-1], _CELLS_PER_CALL))
         cuts = np.unique(np.append(cuts, len(words))).tolist()
@@ -236,18 +260,18 @@ class SuperArvScorer(Scorer):
             queries = Queries(
                 first_row[a:b], size[a:b], words[a:b], first_cell[a : b + 1] - first_cell[a]
             )
-            joint = self._joint_probs(queries)
+            joint = self._joint_probs(queries, factors)
             probs[a:b] = np.add.reduceat(joint, queries.first_cell[:-1])
             if to_open is not None:
                 self._open(to_open[a:b], queries, joint)
         return probs
 
-    def _joint_probs(self, queries: Queries) -> Floats:
+    def _joint_probs(self, queries: Queries, factors: Factors) -> Floats:
         """P(hypothesis, tag, word) in each cell."""
         model, rows = self._model, self._rows.rows
         grid = lay_out(queries, model.lexicon, len(model.tags))
         of_tag, base = np.zeros(len(grid.pair_tag)), model.tag_probs.take(grid.pair_tag)
-        for columns, _, table, weight in model.tag_chains:
+        for columns, _, table, weight in factors.tag_chains:
             paths = find_paths(table, column_values(columns, model.maps, rows, grid.row))
             of_tag += weight * find_probs(table, paths, grid.pair_row, grid.pair_tag, base)
         of_tag *= self._weight.rows.take(grid.row.take(grid.pair_row))
@@ -259,13 +283,15 @@ class SuperArvScorer(Scorer):
         tags = np.diff(narrow.first_cell)
         narrow_grid = lay_out(narrow, model.lexicon, len(model.tags))
         of_word = np.zeros(len(narrow_grid.pair))
-        self._add_word_probs(narrow_grid, of_word, reading_tags=False)
+        self._add_word_probs(factors, narrow_grid, of_word, reading_tags=False)
         of_word = of_word.repeat(queries.size.repeat(tags))
-        self._add_word_probs(grid, of_word, reading_tags=True)
+        self._add_word_probs(factors, grid, of_word, reading_tags=True)
         return of_word * of_tag.take(grid.pair)
 
-    def _add_word_probs(self, grid: Grid, out: Floats, *, reading_tags: bool) -> None:
-        for columns, target_map, table, weight in self._model.word_chains:
+    def _add_word_probs(
+        self, factors: Factors, grid: Grid, out: Floats, *, reading_tags: bool
+    ) -> None:
+        for columns, target_map, table, weight in factors.word_chains:
             if (columns[:, 1] >= self._lags).any() == reading_tags:
                 rows = grid.row.take(grid.pair_row)
                 values = column_values(columns, self._model.maps, self._rows.rows, rows)

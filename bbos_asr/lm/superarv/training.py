@@ -20,7 +20,7 @@ from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.superarv import chains
 from bbos_asr.lm.superarv.chains import MAPS, ChainSpec, Factor, TaggedText, parse_chain
 from bbos_asr.lm.superarv.lexicon import END_TAG, MAX_TAGS, START_TAG, build_lexicon
-from bbos_asr.lm.superarv.model import MAX_BEAM, MAX_ORDER, SuperArvModel
+from bbos_asr.lm.superarv.model import MAX_BEAM, MAX_ORDER, Factors, SuperArvModel
 from bbos_asr.lm.superarv.tags import Tag, choose_parts, describe, extract_tags
 from bbos_asr.lm.text.corpus import (
     Corpus,
@@ -144,36 +144,52 @@ def _train(
     category = maps[MAPS.index("p"), : len(tags)]
     lexicon, tag_ids = build_lexicon(corpus.tokens, tag_ids, category, vocabulary.words)
     text = TaggedText.of(corpus.tokens, tag_ids, order)
-    of_tag = Factor(specs[0], maps, text, predicts_word=False)
-    of_word = Factor(specs[1], maps, text, predicts_word=True)
-    del text
+
+    def count(known_words: int, factors: int = 2) -> list[Factor]:
+        cut = ([spec.cut(known_words, order) for spec in own] for own in specs[:factors])
+        return [Factor(own, maps, text, predicts_word=bool(i)) for i, own in enumerate(cut)]
+
+    whole = count(order - 1)
     names = list(map(describe, tags))
 
     def current() -> SuperArvModel:
-        factors = of_tag.chains(), of_word.chains()
+        factors = whole[0].chains(), whole[1].chains()
         return SuperArvModel(
             vocabulary, names, lexicon, maps, order, *factors, settings.beam, _MIN_SHARE
         )
 
+    drawn = None
     for round_ in range(settings.tuning_rounds):
-        _tune(current(), of_tag, of_word, dev, seed=round_)
-    return current()
+        model = current()
+        drawn = _draw_tags(model, dev, seed=round_)
+        _tune(model, whole, drawn)
+    model = current()
+    whole.clear()
+    for known_words in range(min(order - 1, 3)):
+        # With two words known, the whole word chains do as well as their own short ones would.
+        short = count(known_words, factors=2 if known_words < 2 else 1)
+        if drawn is not None:
+            _tune(model, short, drawn)
+        model.short.append(Factors(short[0].chains(), short[1].chains() if short[1:] else []))
+    return model
 
 
-def _tune(model: SuperArvModel, of_tag: Factor, of_word: Factor, dev: Corpus, seed: int) -> None:
-    """A round of stochastic EM: dev has no tags, so they are drawn from the model so far."""
+def _draw_tags(model: SuperArvModel, dev: Corpus, seed: int) -> TaggedText:
+    """Dev has no tags, so each round of stochastic EM draws them from the model so far."""
     tokens = tuning_sample(dev).tokens
     drawn = thread_map(
         lambda batch: model.tag(batch[1], np.random.default_rng([seed, batch[0]])),
         enumerate(split_sentences(tokens, 1 << 14)),
     )
-    text = TaggedText.of(tokens, np.concatenate(list(drawn)), model.order)
+    return TaggedText.of(tokens, np.concatenate(list(drawn)), model.order)
+
+
+def _tune(model: SuperArvModel, factors: list[Factor], dev: TaggedText) -> None:
+    """Tune the tag factor, and the word factor if there is one."""
     entries = model.lexicon.words() << 32 | model.lexicon.tag
-    entry = np.searchsorted(entries, text.word.astype(np.int64) << 32 | text.tag)
+    entry = np.searchsorted(entries, dev.word.astype(np.int64) << 32 | dev.tag)
     targets = [model.targets[chain.target_map].of(entry) for chain in model.word_chains]
     count = len(model.tag_chains)
-    jobs = [
-        (of_tag, [model.tag_probs[text.tag]] * count, [np.ones(len(entry))] * count),
-        (of_word, [t.base for t in targets], [t.share for t in targets]),
-    ]
-    list(thread_map(lambda job: job[0].tune(text, job[1], job[2]), jobs))
+    bases = [model.tag_probs[dev.tag]] * count, [t.base for t in targets]
+    shares = [np.ones(len(entry))] * count, [t.share for t in targets]
+    list(thread_map(lambda i: factors[i].tune(dev, bases[i], shares[i]), range(len(factors))))
