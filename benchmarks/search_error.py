@@ -24,7 +24,6 @@ def main(model: str) -> None:
         for batch in read_lattices(LATTICES / name, LATTICES / "words.txt")
     ]
     paths = [nbest_paths(batch, WEIGHTS.cost(batch.arcs), LIST_SIZE) for batch in batches]
-    is_exhaustive = np.concatenate([np.bincount(own.owner) < LIST_SIZE for own in paths])
     searches = {
         "the default": (Rescorer(*models), batches),
         "beam 8, --max-arcs 1000000": (Rescorer(*models, beam=8, max_arcs=10**6), batches),
@@ -40,15 +39,13 @@ def main(model: str) -> None:
         costs[name] = np.concatenate(best)
     least = np.min(list(costs.values()), axis=0)
     rows = [
-        {"search": name, "arcs": arcs[name], "all": miss.sum(), "small": miss[is_exhaustive].sum()}
+        {"search": name, "arcs": arcs[name], "misses": (cost > least + 1e-3).sum()}
         for name, cost in costs.items()
-        for miss in [cost > least + 1e-3]
     ]
     columns = [
         Column("Search", "{search}", left=True),
         Column("Arcs made", "{arcs:,}"),
-        Column(f"Misses in all {len(least)}", "{all}"),
-        Column(f"In the {is_exhaustive.sum()} scored exhaustively", "{small}"),
+        Column("Lattices where it misses the best path known", "{misses}"),
     ]
     click.echo(Table(columns, rows).render("markdown"))
 
