@@ -64,6 +64,7 @@ def test_a_tiny_demo_with_every_model(tmp_path, library):
         "SuperARV, 100-best",
         "SuperARV, G.fst",
         "bbos-plus",
+        "bbos-plus, shuffled ontology",
         "best",
         "best, G.fst",
         "best, in the first pass",
