@@ -10,6 +10,7 @@ from bbos_asr.kernel import Floats, tight_kernel
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import ROOT, Trie
 from bbos_asr.lm.vocabulary import BOS, EOS
+from bbos_asr.parallel import for_ranges, thread_map
 
 _REFIT_ROUNDS = 6
 
@@ -21,6 +22,17 @@ class Marginals(NamedTuple):
     of_ngram: Floats  # that the words up to it end in the n-gram
 
 
+def from_log10(values: Floats) -> Floats:
+    out = np.empty_like(values)
+
+    def convert(first: int, stop: int) -> None:
+        piece = out[first:stop]
+        np.exp(np.multiply(values[first:stop], np.float32(np.log(10)), out=piece), out=piece)
+
+    for_ranges(convert, 0, len(values))
+    return out
+
+
 def marginals(model: NgramModel, rounds: int | None = None) -> Marginals:
     """Iterate towards the model's stationary distribution. The trie must hold every suffix.
 
@@ -28,22 +40,35 @@ def marginals(model: NgramModel, rounds: int | None = None) -> Marginals:
     its lower orders describe only what the higher ones leave over.
     """
     trie = model.trie
-    prob, backoff = (
-        np.exp(w * np.float32(np.log(10))) for w in (model.log10_prob, model.log10_backoff)
-    )
+    prob, backoff = from_log10(model.log10_prob), from_log10(model.log10_backoff)
     of_ngram = prob.copy()
     of_history = np.empty(trie.histories)
     for first, stop in map(trie.nodes_of, range(1, trie.order - 1)):
         children = slice(trie.first_child[first], trie.first_child[stop])
         sizes = np.diff(trie.first_child[first : stop + 1])
         of_ngram[children] *= of_ngram[first:stop].repeat(sizes)
+    # The longest histories wait for no others, so two threads take half of their n-grams each.
+    longest, stop = trie.nodes_of(trie.order - 1)
+    middle = int(trie.first_child.searchsorted(np.int32(sum(trie.nodes_of(trie.order)) // 2)))
+    bounds, flows = (longest, min(middle, stop), stop), np.empty((2, trie.histories, 2))
+    prob_below = np.empty_like(prob)
+    for_ranges(
+        lambda a, b: prob.take(trie.suffix[a:b], out=prob_below[a:b], mode="clip"), 0, len(prob)
+    )
+    weights = prob, prob_below, backoff
+
+    def spread_half(half: int) -> None:
+        flows[half] = 0
+        _spread(trie, bounds[half], bounds[half + 1], weights, of_history, flows[half], of_ngram)
+
     for _ in range(rounds or trie.order + 1):
         of_history[:] = of_ngram[: trie.histories]
         of_history[ROOT] = 1.0
         if trie.order > 1:
             of_history[1 + BOS], of_history[1 + EOS] = of_ngram[1 + EOS], 0.0
-        flow = np.zeros((trie.histories, 2))
-        _spread(trie, prob, backoff, of_history, flow, of_ngram)
+        list(thread_map(spread_half, range(2)))
+        flows[0] += flows[1]
+        _spread(trie, ROOT, longest, weights, of_history, flows[0], of_ngram)
         total = max(of_ngram[slice(*trie.nodes_of(1))].sum(dtype=np.float64), 1e-30)
         if abs(total - 1) > 1e-4:  # other toolkits' files need not sum to one
             of_ngram /= np.float32(total)
@@ -68,21 +93,28 @@ def refit(trie: Trie, target: Marginals, prob: Floats) -> Floats:
 
 @tight_kernel
 def _spread(
-    trie: Trie, prob: Floats, backoff: Floats, of_history: Floats, flow: Floats, of_ngram: Floats
+    trie: Trie,
+    first: int,
+    stop: int,
+    weights: tuple[Floats, Floats, Floats],
+    of_history: Floats,
+    flow: Floats,
+    of_ngram: Floats,
 ) -> None:
     """One step of the model from `of_history`, longest histories first.
 
     `flow[node, 0]` is what longer histories add to a history's mass by backing off, less their own
     mass. `flow[node, 1]` is what longer n-grams add to an n-gram, less what backing off gave it.
     """
-    for history in range(len(backoff) - 1, -1, -1):
+    prob, prob_below, backoff = weights
+    for history in range(stop - 1, first - 1, -1):
         mass = max(of_history[history] + flow[history, 0], 0.0)
         passed = mass * backoff[history]
         flow[trie.suffix[history], 0] += passed - of_history[history]
         for node in range(trie.first_child[history], trie.first_child[history + 1]):
             total = mass * prob[node] + (flow[node, 1] if node < len(backoff) else 0.0)
             of_ngram[node] = max(total, 0.0)
-            flow[trie.suffix[node], 1] += total - passed * prob[trie.suffix[node]]
+            flow[trie.suffix[node], 1] += total - passed * prob_below[node]
 
 
 @tight_kernel

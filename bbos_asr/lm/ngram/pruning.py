@@ -11,7 +11,7 @@ from bbos_asr.kernel import Floats, Ints, Mask, tight_kernel
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB
 from bbos_asr.lm.ngram.counting import trie_with_suffixes
 from bbos_asr.lm.ngram.fitting import fit_ngrams, normalised
-from bbos_asr.lm.ngram.marginals import Marginals, marginals, refit
+from bbos_asr.lm.ngram.marginals import Marginals, from_log10, marginals, refit
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import Trie, subset
 from bbos_asr.parallel import for_ranges
@@ -72,7 +72,7 @@ def _refitted(model: NgramModel, target: Marginals, trie: Trie, old_node: Ints) 
 def relative_entropies(model: NgramModel, target: Marginals) -> Floats:
     """What dropping each n-gram alone would cost, in nats a token; infinite for unigrams."""
     trie = model.trie
-    prob = np.exp(model.log10_prob * np.float32(np.log(10)))
+    prob = from_log10(model.log10_prob)
     worth = np.full(len(prob), np.inf, np.float32)
     for_ranges(
         lambda a, b: _relative_entropies(trie, a, b, prob, target, worth),
