@@ -10,7 +10,7 @@ import numpy as np
 
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints, Mask, inline, kernel, tight_kernel
-from bbos_asr.lm.model import LOG10_PROB_OF_UNLISTED, LanguageModel, Scorer, checked_queries
+from bbos_asr.lm.model import LN10, LOG10_PROB_OF_UNLISTED, LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import ROOT, Trie
 from bbos_asr.lm.sorting import search
@@ -19,8 +19,6 @@ from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, UNK, Vocabulary, is_grap
 from bbos_asr.parallel import for_ranges
 
 log = logging.getLogger(__name__)
-
-LN10 = float(np.log(10))
 
 
 class _Arrays(NamedTuple):

@@ -13,6 +13,8 @@ from bbos_asr.lm.text.corpus import split_sentences
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 from bbos_asr.parallel import thread_map
 
+LN10 = float(np.log(10))
+
 IMPOSSIBLE_LOG10_PROB = -99.0
 """ARPA's way to write a probability of zero."""
 

@@ -15,13 +15,12 @@ from bbos_asr.decode.tuning import tune
 from bbos_asr.decode.weights import default_weights
 from bbos_asr.files import StrPath
 from bbos_asr.lm.mixture import Mixture, interpolate
+from bbos_asr.lm.model import LN10
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 from bbos_asr.score.system import ErrorCounts, score_systems
 from bbos_asr.score.transcripts import read_transcripts
 from bbos_asr.sweep.mixtures import KNESER_NEY, WITTEN_BELL, Trial, Trials
-
-_LN10 = float(np.log(10))
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def _choose(recognition: Recognition, shard: tuple[list[Trial], Mixture]) -> Tri
     def mixed(batch: Lattices, trial: Trial) -> Lattices:
         costs = dict(batch.arcs.costs)
         columns = np.array([costs.pop(name) for name in rescorer.lm_columns])[[0, *trial.bins]]
-        cost = -_LN10 * interpolate(columns / -_LN10, np.array(trial.weights))
+        cost = -LN10 * interpolate(columns / -LN10, np.array(trial.weights))
         return batch.with_costs(costs | {"lm1": cost})
 
     start = replace(start, columns={"lm1": 1.0})

@@ -6,12 +6,11 @@ import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, tight_kernel
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
-from bbos_asr.lm.ngram.model import NgramModel, back_off
+from bbos_asr.lm.ngram.model import NgramModel, back_off, from_log10
 from bbos_asr.lm.ngram.trie import ROOT, Trie, TrieBuilder, build_trie, link_suffixes, union
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.parallel import for_ranges
 
-_LN10 = float(np.log(10))
 _NO_MASS = 1e-7  # what float32 weights cannot tell from zero
 
 
@@ -42,7 +41,7 @@ def fit_ngrams(model: LanguageModel, trie: Trie) -> NgramModel:
 def normalised(vocabulary: Vocabulary, trie: Trie, log10_prob: Floats) -> NgramModel:
     """A model of these probabilities, with the back-off weights that make it sum to one."""
     log10_backoff = np.zeros(trie.histories, np.float32)
-    prob = np.exp(log10_prob * np.float32(_LN10))
+    prob = from_log10(log10_prob)
     for order in range(1, trie.order):
         for_ranges(
             lambda a, b: _set_backoffs(trie, a, b, prob, log10_backoff),

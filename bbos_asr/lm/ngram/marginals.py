@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.kernel import Floats, tight_kernel
-from bbos_asr.lm.ngram.model import NgramModel
+from bbos_asr.lm.ngram.model import NgramModel, from_log10
 from bbos_asr.lm.ngram.trie import ROOT, Trie
 from bbos_asr.lm.vocabulary import BOS, EOS
 from bbos_asr.parallel import for_ranges, thread_map
@@ -20,17 +20,6 @@ class Marginals(NamedTuple):
 
     of_history: Floats  # that the words before it end in the history
     of_ngram: Floats  # that the words up to it end in the n-gram
-
-
-def from_log10(values: Floats) -> Floats:
-    out = np.empty_like(values)
-
-    def convert(first: int, stop: int) -> None:
-        piece = out[first:stop]
-        np.exp(np.multiply(values[first:stop], np.float32(np.log(10)), out=piece), out=piece)
-
-    for_ranges(convert, 0, len(values))
-    return out
 
 
 def marginals(model: NgramModel, rounds: int | None = None) -> Marginals:

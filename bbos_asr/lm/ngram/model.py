@@ -8,10 +8,11 @@ import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
-from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel, Scorer, checked_queries
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.ngram.trie import MAX_ORDER, ROOT, Trie, find_child, find_children, longest_ngrams
 from bbos_asr.lm.sorting import rank_pairs
 from bbos_asr.lm.vocabulary import BOS, UNK, Vocabulary
+from bbos_asr.parallel import for_ranges
 
 
 @dataclass(eq=False, repr=False)
@@ -105,6 +106,17 @@ class NgramModel(LanguageModel):
             array_field(fields, "log10_prob", np.float32, size),
             array_field(fields, "log10_backoff", np.float32, histories),
         )
+
+
+def from_log10(values: Floats) -> Floats:
+    out = np.empty_like(values)
+
+    def convert(first: int, stop: int) -> None:
+        piece = out[first:stop]
+        np.exp(np.multiply(values[first:stop], np.float32(LN10), out=piece), out=piece)
+
+    for_ranges(convert, 0, len(values))
+    return out
 
 
 class _NgramScorer(Scorer):

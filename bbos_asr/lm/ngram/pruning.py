@@ -11,8 +11,8 @@ from bbos_asr.kernel import Floats, Ints, Mask, tight_kernel
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB
 from bbos_asr.lm.ngram.counting import trie_with_suffixes
 from bbos_asr.lm.ngram.fitting import fit_ngrams, normalised
-from bbos_asr.lm.ngram.marginals import Marginals, from_log10, marginals, refit
-from bbos_asr.lm.ngram.model import NgramModel
+from bbos_asr.lm.ngram.marginals import Marginals, marginals, refit
+from bbos_asr.lm.ngram.model import NgramModel, from_log10
 from bbos_asr.lm.ngram.trie import Trie, subset
 from bbos_asr.parallel import for_ranges
 
