@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import re
-import secrets
 import shutil
 import sys
 from collections.abc import Iterator
@@ -15,11 +14,13 @@ from typing import BinaryIO, TextIO
 
 from xopen import xopen
 
-from bbos_asr.errors import BbosError, InputError
+from bbos_asr.errors import InputError
+from bbos_asr.scratch import scratch_folder
 
 StrPath = str | os.PathLike[str]
 
 MAX_LINE_BYTES = 1 << 28
+LINE_TOO_LONG = f"a line may hold {MAX_LINE_BYTES >> 20} MiB. Check the file, or split the line."
 NOT_UTF8 = "this is not UTF-8 text. Save it as UTF-8, or convert it with iconv."
 
 # Words part at ASCII blanks alone, as in Kaldi: a no-break space belongs to its word.
@@ -44,7 +45,7 @@ class _Source(io.RawIOBase):
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         try:
             return self._stream.readinto(buffer)  # type: ignore[attr-defined]
-        except InputError:
+        except (InputError, MemoryError):
             raise
         except Exception as error:  # each decompressor has error classes of its own
             raise InputError(
@@ -69,7 +70,7 @@ def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
         text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
             if len(line) == MAX_LINE_BYTES:
-                raise InputError(f"a line may hold {MAX_LINE_BYTES >> 20} MiB.", path, number)
+                raise InputError(LINE_TOO_LONG, path, number)
             if "\0" in line or not (line.isascii() or _is_unicode(line)):
                 raise InputError(NOT_UTF8, path, number)
             # Files that were joined with `cat` keep a byte order mark at each seam.
@@ -90,19 +91,11 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         yield Path(path)  # a device or a pipe, which must not be replaced
         return
     target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".partial-{secrets.token_hex(4)}-{Path(path).name[-200:]}")
-    try:
-        yield scratch
+    with scratch_folder(target.parent, target.name, path) as folder:
+        yield (scratch := folder / Path(path).name)
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
-    except OSError as error:
-        if error.filename in (None, str(scratch)) and not isinstance(error, BrokenPipeError):
-            raise BbosError(f"{path}: cannot write: {error.strerror or error}.") from error
-        raise
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 @contextmanager

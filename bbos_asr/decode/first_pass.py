@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -33,6 +32,7 @@ from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.vocabulary import RESERVED
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
+from bbos_asr.scratch import scratch_folder
 
 log = logging.getLogger(__name__)
 
@@ -69,12 +69,12 @@ def decode(
     hypotheses: dict[str, list[str]] = {}
     with (
         result_folder(output) as folder,
-        tempfile.TemporaryDirectory(prefix=".partial-", dir=Path(output).resolve()) as scratch,
+        scratch_folder(Path(output).resolve(), "search", output) as scratch,
     ):
-        _write_search_files(model, Path(scratch))
-        decoded = workers.map(functools.partial(sphinx.decode_shard, Path(scratch)), shards)
+        _write_search_files(model, scratch)
+        decoded = workers.map(functools.partial(sphinx.decode_shard, scratch), shards)
         raw = zip(names, track(chain.from_iterable(decoded), "Decoding", len(names)), strict=True)
-        for batch in _batches(raw, Path(scratch, "raw.slf")):
+        for batch in _batches(raw, scratch / "raw.slf"):
             lattices, best = _with_lm_costs(batch, model, lattice_beam)
             hypotheses |= best
             for name, content in compressed(slf_files(lattices, SECONDS_A_FRAME)).items():

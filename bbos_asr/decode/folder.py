@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +13,7 @@ from zlib_ng import gzip_ng
 
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
+from bbos_asr.scratch import move_in, publish, scratch_folder
 
 RECORD = ".written.json"
 
@@ -53,14 +51,19 @@ class Inputs:
 class Staging:
     def __init__(self, folder: Path, scratch: Path, inputs: Inputs) -> None:
         self.folder, self._scratch, self.inputs = folder, scratch, inputs
-        self._earlier = _recorded(folder)
+        self._read_record()
         self.names: dict[str, bytes] = {}
         """Each file so far, with its header."""
+
+    def _read_record(self) -> set[str]:
+        self._earlier = _recorded(self.folder)
+        return self._earlier
 
     def _check_free(self, name: str) -> None:
         if os.path.lexists(path := self.folder / name):
             self.inputs.protect(path)
-            if name not in self._earlier:
+            # Another run may have ended since this one began.
+            if name not in self._earlier and name not in self._read_record():
                 raise InputError(
                     "this file would be overwritten, and no earlier run wrote it. "
                     "Move it away, or give -o another folder.",
@@ -72,7 +75,7 @@ class Staging:
         if name not in self.names:
             self._check_free(name)
             self.names[name] = b""
-        (self._scratch / name).parent.mkdir(exist_ok=True)
+            (self._scratch / name).parent.mkdir(exist_ok=True)
         return self._scratch / name
 
     def append(self, name: str, content: bytes, header: bytes = b"") -> None:
@@ -84,19 +87,16 @@ class Staging:
         check_same_header(self.names[name], header)
 
     def publish(self, last: str) -> None:
-        folder, self._earlier = self.folder, _recorded(self.folder)
+        folder, earlier = self.folder, self._read_record()
         for name in self.names:
             self._check_free(name)
-        stale = self._earlier - self.names.keys()
+        stale = earlier - self.names.keys()
         kept = {name for name in stale if folder / name in self.inputs}
         edited = {name for name in stale if _modified(folder / name) > _modified(folder / RECORD)}
-        for name in [*({last} & self.names.keys()), *(stale - kept - edited)]:
-            (folder / name).unlink(missing_ok=True)
         (self._scratch / RECORD).write_text(json.dumps([*self.names, *sorted(kept - edited)]))
+        names = sorted([*(stale - kept - edited), *self.names], key=lambda name: name == last)
         # The record goes first, so that a run that is killed here can be run again.
-        for name in [RECORD, *sorted(self.names, key=lambda name: name == last)]:
-            (folder / name).parent.mkdir(exist_ok=True)
-            (self._scratch / name).replace(folder / name)
+        move_in(self._scratch, folder, [RECORD, *names])
 
 
 def check_same_header(first: bytes, header: bytes) -> None:
@@ -118,29 +118,14 @@ def result_folder(
         raise InputError("this is a file. Name a folder to write.", path)
     protected.protect(folder)
     is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
     try:
-        yield (staging := Staging(folder, scratch, protected))
-        with _locked(folder):
-            staging.publish(last)
+        with scratch_folder(folder, "files", path) as scratch:
+            yield (staging := Staging(folder, scratch, protected))
+            publish(folder, lambda: staging.publish(last))
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
         if is_new:
             with suppress(OSError):
                 folder.rmdir()  # only if it is empty
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Two runs that end together must not leave a mixture of their files."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # not every network file system can lock a folder
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _modified(path: Path) -> int:

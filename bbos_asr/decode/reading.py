@@ -24,6 +24,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.files import NOT_UTF8, StrPath, open_bytes
 from bbos_asr.lm.k2_files import read_tensors
 from bbos_asr.lm.openfst import MAGIC
+from bbos_asr.scratch import check_finished
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +89,7 @@ def _natural_order(path: Path) -> list[str | int]:
 
 
 def _read_folder(folder: Path, table: WordTable) -> Iterator[Lattices]:
+    check_finished(folder)
     files = [path for path in folder.iterdir() if not path.name.startswith(".")]
     files = sorted((path for path in files if not path.is_dir()), key=_natural_order)
     if archives := [path for path in files if KALDI_JOB_NAME.fullmatch(path.name)]:
