@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import json
 import logging
 import re
@@ -13,14 +14,15 @@ from typing import Any
 import numpy as np
 
 from bbos_asr.data.audio import SAMPLE_RATE, to_pcm
-from bbos_asr.data.folders import Manifests, manifests, write_folder
+from bbos_asr.data.folders import MARKS_OF_A_SET, Manifests, manifests, write_folder
 from bbos_asr.data.newswire import story_sentences
 from bbos_asr.data.text import commonest_words, shuffled, unseen, write_lines
 from bbos_asr.errors import InputError, require
-from bbos_asr.files import StrPath, atomic_path
+from bbos_asr.files import StrPath, write_bytes
 from bbos_asr.parallel import Workers, available_cores
 from bbos_asr.progress import track
 from bbos_asr.resources import VOICES, nltk_corpus, voice_path
+from bbos_asr.scratch import write_together
 
 log = logging.getLogger(__name__)
 
@@ -65,18 +67,19 @@ def prepare_demo(
     output = Path(output_dir).resolve()
     voices = [_load_voice(name) for name in VOICES]
     text = demo_text(stories)
-    for part, sentences in text.items():
-        write_lines(sentences, output / "lm" / f"{part}.txt")
-        log.info("%s text: %d words", part, sum(line.count(" ") + 1 for line in sentences))
-    write_lines(commonest_words(text["train"], vocab_size), output / "lm" / "vocab.txt")
     prepared = {}
-    for part in ("dev", "test"):
-        speak = functools.partial(_speak, voices, output / part)
-        chosen = list(enumerate(_choose(text[part], spoken_words)))
-        spoken = Workers(num_jobs or available_cores()).map(speak, chosen, threads=True)
-        pairs = list(track(spoken, f"Speaking {part}", len(chosen)))
-        prepared[part] = manifests([pair[0] for pair in pairs], [pair[1] for pair in pairs])
-        write_folder(prepared[part], output / part, "demo", part)
+    with write_together(output, last=MARKS_OF_A_SET) as scratch:
+        for part, sentences in text.items():
+            write_lines(sentences, scratch / "lm" / f"{part}.txt")
+            log.info("%s text: %d words", part, sum(line.count(" ") + 1 for line in sentences))
+        write_lines(commonest_words(text["train"], vocab_size), scratch / "lm" / "vocab.txt")
+        for part in ("dev", "test"):
+            speak = functools.partial(_speak, voices, scratch, output / part)
+            chosen = list(enumerate(_choose(text[part], spoken_words)))
+            spoken = Workers(num_jobs or available_cores()).map(speak, chosen, threads=True)
+            pairs = list(track(spoken, f"Speaking {part}", len(chosen)))
+            prepared[part] = manifests([pair[0] for pair in pairs], [pair[1] for pair in pairs])
+            write_folder(prepared[part], scratch / part, "demo", part)
     return prepared
 
 
@@ -97,7 +100,9 @@ def _load_voice(name: str) -> Any:
     return piper.PiperVoice(session=session, config=settings)
 
 
-def _speak(voices: list[Any], folder: Path, numbered: tuple[int, str]) -> tuple[Any, Any]:
+def _speak(
+    voices: list[Any], scratch: Path, folder: Path, numbered: tuple[int, str]
+) -> tuple[Any, Any]:
     lhotse, soundfile = require("lhotse", "audio"), require("soundfile", "audio")
     number, sentence = numbered
     voice, speaker = voices[number % len(voices)], VOICES[number % len(voices)].split("-")[1]
@@ -109,8 +114,9 @@ def _speak(voices: list[Any], folder: Path, numbered: tuple[int, str]) -> tuple[
     samples = to_pcm(0.9 * np.concatenate([pause, *speech, pause]), voice.config.sample_rate)
     name = f"{speaker}-{folder.name}-{number:04}"
     path = folder / "audio" / f"{name}.wav"
-    with atomic_path(path) as scratch:
-        soundfile.write(scratch, samples, SAMPLE_RATE)
+    soundfile.write(wav := io.BytesIO(), samples, SAMPLE_RATE, format="WAV")
+    with write_bytes(scratch / path.relative_to(folder.parent)) as stream:
+        stream.write(wav.getvalue())
     seconds = len(samples) / SAMPLE_RATE
     source = lhotse.AudioSource("file", [0], str(path))
     return (

@@ -11,10 +11,12 @@ from typing import Any
 from bbos_asr.data.text import write_lines
 from bbos_asr.errors import InputError, require
 from bbos_asr.files import StrPath, split_words
+from bbos_asr.scratch import write_together
 
 Manifests = dict[str, Any]  # lhotse's `recordings` and `supervisions`
 
 KINDS = ("recordings", "supervisions")
+MARKS_OF_A_SET = ("wav.scp", "*_recordings_*", "*_supervisions_*")  # so they appear last
 _SUFFIXES = (".jsonl", ".jsonl.gz", ".json", ".json.gz")
 
 
@@ -99,18 +101,16 @@ def first_channel(segment: Any) -> int:
 
 
 def write_folder(pair: Manifests, folder: StrPath, corpus: str, part: str) -> None:
-    """Write Kaldi's tables, then `<corpus>_<kind>_<part>.jsonl.gz`, which mark the set as whole."""
-    folder = Path(folder)
-    for kind in KINDS:
-        (folder / f"{corpus}_{kind}_{part}.jsonl.gz").unlink(missing_ok=True)
-    for name, table in _kaldi_tables(pair).items():
-        if table:
-            write_lines((f"{key} {table[key]}".rstrip() for key in sorted(table)), folder / name)
-        else:
-            (folder / name).unlink(missing_ok=True)
-    for kind in KINDS:
-        lines = (json.dumps(item.to_dict(), ensure_ascii=False) for item in pair[kind])
-        write_lines(lines, folder / f"{corpus}_{kind}_{part}.jsonl.gz")
+    """Write Kaldi's tables, and `<corpus>_<kind>_<part>.jsonl.gz`."""
+    tables = _kaldi_tables(pair)
+    with write_together(folder, last=MARKS_OF_A_SET, stale=list(tables)) as scratch:
+        for name, table in tables.items():
+            if table:
+                lines = (f"{key} {table[key]}".rstrip() for key in sorted(table))
+                write_lines(lines, scratch / name)
+        for kind in KINDS:
+            lines = (json.dumps(item.to_dict(), ensure_ascii=False) for item in pair[kind])
+            write_lines(lines, scratch / f"{corpus}_{kind}_{part}.jsonl.gz")
 
 
 def _kaldi_tables(pair: Manifests) -> dict[str, dict[str, str]]:

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bbos_asr.data.audio import file_recording
-from bbos_asr.data.folders import Manifests, manifests, write_folder
+from bbos_asr.data.folders import MARKS_OF_A_SET, Manifests, manifests, write_folder
 from bbos_asr.data.text import commonest_words, shuffled, write_lines
 from bbos_asr.data.wsj_discs import Discs, Place, disc_lines, disc_name
 from bbos_asr.errors import InputError, require
 from bbos_asr.files import StrPath, split_words
 from bbos_asr.progress import track
+from bbos_asr.scratch import write_together
 
 log = logging.getLogger(__name__)
 
@@ -96,13 +97,14 @@ def prepare_wsj(
     discs = Discs([corpus_dir] if isinstance(corpus_dir, str | os.PathLike) else corpus_dir)
     prepared = {part: _prepare_set(discs, part, check_counts) for part in dict.fromkeys(parts)}
     if output_dir is not None:
-        if lm_text:
-            _write_lm_data(discs, lm_text, word_list, Path(output_dir, "lm"))
-        for part, pair in prepared.items():
-            if lm_text and part.startswith("test_"):
-                sentences = _without_noise(segment.text for segment in pair["supervisions"])
-                write_lines(sentences, Path(output_dir, "lm", f"{part}.txt"))
-            write_folder(pair, Path(output_dir, part), "wsj", part)
+        with write_together(output_dir, last=MARKS_OF_A_SET) as scratch:
+            if lm_text:
+                _write_lm_data(discs, lm_text, word_list, scratch / "lm")
+            for part, pair in prepared.items():
+                if lm_text and part.startswith("test_"):
+                    sentences = _without_noise(segment.text for segment in pair["supervisions"])
+                    write_lines(sentences, scratch / "lm" / f"{part}.txt")
+                write_folder(pair, scratch / part, "wsj", part)
     return prepared
 
 

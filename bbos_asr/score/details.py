@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from bbos_asr.files import StrPath, write_text
 from bbos_asr.score.significance import bootstrap
 from bbos_asr.score.system import ErrorCounts, Score
 from bbos_asr.score.trn import write_trn
+from bbos_asr.scratch import write_together
 
 LETTERS = np.array(list("SDIC"))  # by operation
 _KINDS = ["substitution", "deletion", "insertion", "correct"]
@@ -56,12 +56,13 @@ def write_details(score: Score, folder: StrPath, utt2spk: StrPath | None = None)
         "ops": _operations(score),
         "wer_bootci": [f"Set1: {rate} 95% Conf Interval [ {low:.2f}, {high:.2f} ]\n"],
     }
-    for name, lines in files.items():
-        with write_text(Path(folder, name)) as stream:
-            stream.writelines(lines)
-    for name, words in (("scored_ref.trn", score.said), ("scored_hyp.trn", score.heard)):
-        utterances = {utterance: words(row) for row, utterance in enumerate(score.reference)}
-        write_trn(utterances, Path(folder, name))
+    with write_together(folder, last=["wer"]) as scratch:
+        for name, lines in files.items():
+            with write_text(scratch / name) as stream:
+                stream.writelines(lines)
+        for name, words in (("scored_ref.trn", score.said), ("scored_hyp.trn", score.heard)):
+            utterances = {utterance: words(row) for row, utterance in enumerate(score.reference)}
+            write_trn(utterances, scratch / name)
 
 
 def _per_utterance(score: Score) -> Iterator[str]:
