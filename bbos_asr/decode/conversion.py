@@ -23,7 +23,7 @@ from bbos_asr.decode.reading import SPECIFIER, read_lattices
 from bbos_asr.decode.weights import Weights, default_weights
 from bbos_asr.decode.words import WordsLike, WordTable
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, write_bytes
+from bbos_asr.files import StrPath, atomic_path, write_bytes
 from bbos_asr.lm.k2_files import write_tensors
 from bbos_asr.lm.symbols import write_symbols
 from bbos_asr.parallel import Workers
@@ -57,7 +57,7 @@ def convert(
     """
     inputs = Inputs([source, words])
     specifier = SPECIFIER.fullmatch(os.fspath(output))
-    outputs = specifier[2].split(",") if specifier else [output]
+    outputs = specifier[2].split(",", "scp" in specifier[1]) if specifier else [os.fspath(output)]
     uses_labels = to in ("kaldi", "kaldi-text", "k2")
     table = WordTable(words, keep_labels=uses_labels)
     batches = read_lattices(source, table)
@@ -80,17 +80,20 @@ def convert(
                     batch.origin.path,
                 )
             yield batch
+        if uses_labels and words is None and (table.added or table.name):
+            if outputs[0] == "-":
+                raise InputError("these words need a table. Give --words, or name a file to write.")
+            # A full disk must not leave new lattices beside an old table.
+            name = f"{outputs[0]}.words.txt"
+            write_symbols(table.symbols, afterwards.enter_context(atomic_path(name)))
+            log.info("The word ids are listed in %s.", name)
 
     reduce = partial(_reduced, weights=weights, n=n, beam=beam)
     reduced = (workers or Workers()).map(reduce, checked(), threads=True)
-    written = write_lattices(
-        reduced, output, to, compact=compact, frame_shift=frame_shift, inputs=[source, words]
-    )
-    if uses_labels and words is None and (table.added or table.name):
-        if written == "-":
-            raise InputError("these words need a table. Give --words, or name a file to write.")
-        write_symbols(table.symbols, f"{written}.words.txt")
-        log.info("The word ids are listed in %s.words.txt.", written)
+    with ExitStack() as afterwards:
+        write_lattices(
+            reduced, output, to, compact=compact, frame_shift=frame_shift, inputs=[source, words]
+        )
 
 
 def _reduced(lattices: Lattices, weights: Weights, n: int | None, beam: float | None) -> Lattices:

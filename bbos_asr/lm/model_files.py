@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 import os
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, open_bytes
+from bbos_asr.files import StrPath, atomic_path, open_bytes
 from bbos_asr.lm import openfst, store
 from bbos_asr.lm.compiler import compile_ngrams
 from bbos_asr.lm.grammar import Grammar, to_grammar
@@ -88,17 +89,18 @@ def save_model(
 
     table = symbols or kaldi_symbols(model.vocabulary)
     grammar = to_grammar(model, table)
-    if kind == "fst":
-        write_fst(grammar, table, path)
-    else:
-        write_k2(grammar, table, path, keep_backoff_symbol)
-        log.info(
-            "k2 has no failure arcs, so composing with %s is approximate. "
-            "`bbos-asr rescore --engine k2` scores it exactly.",
-            path,
-        )
-    if symbols is None:
-        write_symbols(table, _symbols_beside(path))
+    with ExitStack() as stack:
+        if symbols is None:  # a full disk must not leave a new grammar beside an old table
+            write_symbols(table, stack.enter_context(atomic_path(_symbols_beside(path))))
+        if kind == "fst":
+            write_fst(grammar, table, path)
+        else:
+            write_k2(grammar, table, path, keep_backoff_symbol)
+            log.info(
+                "k2 has no failure arcs, so composing with %s is approximate. "
+                "`bbos-asr rescore --engine k2` scores it exactly.",
+                path,
+            )
 
 
 def _symbols_beside(path: StrPath) -> Path:
