@@ -24,10 +24,14 @@ Visit = tuple[int, float, int, int]  # node, regret, the arc taken, the visit be
 Choice = tuple[float, int, int, int]  # regret, the range of the prefix's visits, the next word
 
 
+def check_list_size(n: int, path: str | None = None) -> None:
+    if not 1 <= n <= MAX_PATHS:
+        raise InputError(f"an N-best list may hold 1 to {MAX_PATHS:,} hypotheses.", path)
+
+
 def nbest_paths(lattices: Lattices, cost: Floats, n: int) -> Paths:
     """Up to `n` paths of each lattice, best first, each the best path for its words."""
-    if not 1 <= n <= MAX_PATHS:
-        raise InputError(f"an N-best list may hold 1 to {MAX_PATHS:,} hypotheses.")
+    check_list_size(n)
     to_end, _ = cost_to_end(lattices.first_arc, lattices.target, cost)
     regret = cost + to_end[lattices.target] - to_end[lattices.source]
     graph = lattices.first_arc, lattices.target, lattices.arcs.word, regret

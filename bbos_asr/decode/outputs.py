@@ -17,7 +17,7 @@ from bbos_asr.decode.formats.lists import encode_table
 from bbos_asr.decode.formats.slf import SECONDS_A_FRAME
 from bbos_asr.decode.lattices import ACOUSTIC, Lattices
 from bbos_asr.decode.mbr import ctm_lines, timed_words
-from bbos_asr.decode.nbest import nbest_paths
+from bbos_asr.decode.nbest import check_list_size, nbest_paths
 from bbos_asr.decode.paths import best_paths, oracle_paths
 from bbos_asr.decode.reading import KALDI_JOB_NAME
 from bbos_asr.decode.rescorer import Notes, Rescorer
@@ -49,6 +49,9 @@ class Outputs:
     oracle: StrPath | None = None
     grid: Grid | None = None
     frame_shift: float = SECONDS_A_FRAME
+
+    def __post_init__(self) -> None:
+        check_list_size(self.nbest or 1)  # before tuning takes its time
 
 
 @dataclass

@@ -103,6 +103,8 @@ def _rows(path: StrPath) -> list[list[str]]:
             return [fields[1:2] for fields in map(split_words, unigrams) if len(fields) > 1]
         if (fields := split_words(line)) and not _COMMENT(line):
             rows.append(fields[:3])
+            if len(rows) > MAX_WORDS:
+                raise InputError(f"a vocabulary may list {MAX_WORDS:,} words. Keep fewer.", path)
     return rows
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import NOT_UTF8, StrPath, open_bytes, split_words
+from bbos_asr.files import LINE_TOO_LONG, MAX_LINE_BYTES, NOT_UTF8, StrPath, open_bytes, split_words
 from bbos_asr.score import trn
 from bbos_asr.score.alignment import Sequences
 from bbos_asr.score.tokens import split_lines
@@ -116,8 +116,15 @@ def read_transcripts(path: StrPath, *, alternations: bool = True) -> Transcripts
 
 
 def _read_utf8(path: StrPath) -> bytes:
+    pieces: list[bytes] = []
     with open_bytes(path) as stream:
-        text = b"".join(iter(lambda: stream.read(1 << 22), b""))
+        while piece := stream.read(1 << 22):
+            room = MAX_LINE_BYTES - (len(piece) - piece.rfind(b"\n") - 1)
+            pieces += piece, stream.readline(room)
+            if len(pieces[-1]) == room:
+                lines = sum(piece.count(b"\n") for piece in pieces[:-1])
+                raise InputError(LINE_TOO_LONG, path, lines + 1)
+    text = b"".join(pieces)
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     fault = text.find(b"\0")

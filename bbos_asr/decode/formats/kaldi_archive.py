@@ -102,7 +102,7 @@ class _Reader:
         rest = self._buffer[self._at :]
         if len(rest) >= MAX_LATTICE_BYTES:
             raise InputError(TOO_LARGE, self._name)
-        more = self._stream.read(max(self._step, len(rest)))
+        more = self._stream.read(min(max(self._step, len(rest)), MAX_LATTICE_BYTES - len(rest)))
         self._buffer, self._at = rest + more, 0
         return bool(more)
 

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from bbos_asr.decode.arrays import offsets, owners
 from bbos_asr.decode.formats.loose import BATCH_ARCS, MAX_COST, utterance_id
 from bbos_asr.decode.formats.text import Fields
 from bbos_asr.decode.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices, Origin, chains
+from bbos_asr.decode.nbest import MAX_PATHS, check_list_size
 from bbos_asr.decode.paths import list_entries
 from bbos_asr.decode.words import WordTable
 from bbos_asr.errors import InputError
@@ -50,7 +51,8 @@ def make_lists(
     batch: list[list[Hypothesis]] = []
     size = 0
     for _, group in groupby(hypotheses, lambda hypothesis: hypothesis.utterance):
-        batch.append(list(group))
+        batch.append(list(islice(group, MAX_PATHS + 1)))
+        check_list_size(len(batch[-1]), path)
         size += sum(1 + len(hypothesis.text) // 5 for hypothesis in batch[-1])
         if size >= 2 * BATCH_ARCS:
             yield _lists(batch, table, path, by_labels)
@@ -78,7 +80,9 @@ def _lists(
         arcs.costs[name] = np.zeros(len(arcs))
         arcs.costs[name][first_step[1:] - 1] = [entry.costs[name] for entry in entries]
     origin = Origin("nbest", path)
-    if np.abs(arcs.costs[ACOUSTIC]).mean() < _HYBRID_COST_A_WORD:
+    # The median, since ESPnet charges 1e10 for a hypothesis that CTC rules out.
+    cost_a_word = np.abs(arcs.costs[ACOUSTIC][first_step[1:] - 1]) / np.diff(first_step)
+    if np.median(cost_a_word) < _HYBRID_COST_A_WORD:
         origin = replace(origin, lm_weight=END_TO_END_LM_WEIGHT)
     layout = chains(owners(offsets([len(group) for group in groups])), first_step, len(groups))
     ids = [utterance_id(group[0].utterance) for group in groups]
@@ -187,8 +191,18 @@ def read_espnet(ranks: Sequence[Path]) -> Iterator[Hypothesis]:
     """The lists of one job, from its folders `1best_recog`, `2best_recog`, ..."""
     lists: dict[str, list[Hypothesis]] = {}
     for folder in ranks:
-        for hypothesis in _joined(folder / "text", {ACOUSTIC: folder / "score"}, -1.0):
+        # OWSM's `text` also holds language, task and time tokens.
+        text = folder / ("text_nospecial" if (folder / "text_nospecial").is_file() else "text")
+        for hypothesis in _joined(text, {ACOUSTIC: folder / "score"}, -1.0):
             lists.setdefault(hypothesis.utterance, []).append(hypothesis)
+    job = ranks[0].parent
+    assigned = job.parent / f"keys{job.suffix}.scp"
+    if assigned.is_file() and (missing := _by_key(assigned).keys() - lists.keys()):
+        raise InputError(
+            f"{min(missing)} is in {assigned.name}, but has no hypothesis here. "
+            "If the job was cut short, run it again.",
+            job,
+        )
     return (hypothesis for entries in lists.values() for hypothesis in entries)
 
 
@@ -218,7 +232,9 @@ def kaldi_list_files(folder: Path) -> dict[str, Path] | None:
 
 def read_kaldi_lists(files: Mapping[str, Path], table: WordTable) -> Iterator[Lattices]:
     entries = _joined(files["text"], {name: files[name] for name in (ACOUSTIC, GRAPH)}, 1.0)
-    by_labels = all(re.fullmatch(r"(?:\d{1,9}(?:[ \t]+|$))*", each.text, re.A) for each in entries)
+    by_labels = files["text"].name != "words_text" and all(  # where digits are words
+        re.fullmatch(r"(?:\d{1,9}(?:[ \t]+|$))*", each.text, re.A) for each in entries
+    )
     lists: dict[str, list[Hypothesis]] = {}
     for entry in entries:
         utterance = re.sub(r"-\d+$", "", entry.utterance)

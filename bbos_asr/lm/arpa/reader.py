@@ -17,10 +17,10 @@ from bbos_asr.kernel import Floats, Ints, tight_kernel
 from bbos_asr.lm.arpa.lines import Lines, parse_lines
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LOG10_PROB_OF_UNLISTED
 from bbos_asr.lm.ngram.model import NgramModel, back_off
-from bbos_asr.lm.ngram.trie import MAX_ORDER, ROOT, Trie, build_trie
+from bbos_asr.lm.ngram.trie import MAX_NGRAMS, MAX_ORDER, ROOT, Trie, build_trie
 from bbos_asr.lm.text.blocks import Block, read_blocks
 from bbos_asr.lm.text.word_table import WordTable, word_table
-from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, RESERVED, UNK, Vocabulary
+from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, MAX_WORDS, RESERVED, UNK, Vocabulary
 from bbos_asr.parallel import thread_map
 
 log = logging.getLogger(__name__)
@@ -119,6 +119,11 @@ def _read_header(blocks: Iterable[Block], path: StrPath) -> list[_Section]:
                 if len(sections) == MAX_ORDER:
                     raise InputError(f"the order may be {MAX_ORDER} at most.", path, number)
                 sections.append(_Section(int(found[1]), int(found[2]), number))
+    counts = [section.declared for section in sections]
+    if sum(counts[:1]) > MAX_WORDS or sum(counts) > MAX_NGRAMS:
+        limit = f"a model may hold {MAX_WORDS:,} words and {MAX_NGRAMS:,} n-grams"
+        line = max(sections, key=lambda section: section.declared).header_line
+        raise InputError(f"the header declares too many: {limit}. Prune it.", path, line)
     return sections
 
 

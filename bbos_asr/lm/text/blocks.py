@@ -70,8 +70,9 @@ def read_blocks(stream: BinaryIO, path: StrPath) -> Iterator[Block]:
 def _whole_lines(stream: BinaryIO, path: StrPath, line: int) -> bytearray:
     data = bytearray(BLOCK_BYTES)
     del data[stream.readinto(data) :]  # type: ignore[attr-defined]
-    rest = stream.readline(MAX_LINE_BYTES)
-    if len(rest) == MAX_LINE_BYTES:
+    room = MAX_LINE_BYTES - (len(data) - data.rfind(b"\n") - 1)
+    rest = stream.readline(room)
+    if len(rest) == room:
         raise InputError(
             f"a line may hold {MAX_LINE_BYTES >> 20} MiB. Put one sentence on each line.",
             path,
