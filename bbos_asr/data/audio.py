@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from bbos_asr.errors import InputError, require
 
 SAMPLE_RATE = 16_000
+MISSING = "the audio file is missing. If it moved, prepare the data again."
 _SPHERE_MAGIC, _SPHERE_HEADER_BYTES = b"NIST_1A\n", 1024
 _SPHERE_COUNTS = (b"sample_rate", b"sample_count", b"channel_count")
 
@@ -31,19 +32,53 @@ def to_pcm(samples: NDArray[np.float32], rate: int) -> NDArray[np.int16]:
 
 def file_recording(name: str, path: Path) -> Any:
     """A lhotse recording of an audio file. Only the header is read, so no decoder is needed."""
-    with path.open("rb") as stream:
-        header = stream.read(_SPHERE_HEADER_BYTES)
+    header = _header(path)
     if not header.startswith(_SPHERE_MAGIC):
         return _recording(name, "file", str(path), *_probe(path, str(path)))
     found = [re.search(rb"\n%s -i 0*([1-9]\d{0,11})\s" % key, header) for key in _SPHERE_COUNTS]
     counts = [int(match[1]) for match in found if match]
     if len(counts) < len(found) or counts[2] > 64:
         raise InputError("the SPHERE header lacks its rate or counts. Copy the file again.", path)
-    if b"shorten" not in header:
-        return _recording(name, "file", str(path), *counts)
+    return _recording(name, *file_source(path), *counts)
+
+
+def _header(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(_SPHERE_HEADER_BYTES)
+
+
+def file_source(path: Path) -> tuple[str, str]:
+    """The kind and text of the lhotse source that reads a file."""
+    header = _header(path)
     # libsndfile cannot read shorten, and lhotse looks for a decoder only on `.sph` names.
-    options = ["-nostdin", "-v", "error", "-f", "nistsphere", "-i", str(path), "-f", "wav", "-"]
-    return _recording(name, "command", shlex.join([_ffmpeg(), *options]), *counts)
+    if header.startswith(_SPHERE_MAGIC) and b"shorten" in header:
+        return "command", wav_command(str(path))
+    return "file", str(path)
+
+
+def base_folders(listing: Path) -> list[Path]:
+    """Where the relative paths in a wav.scp or a manifest may start: recipes run from above it."""
+    return [listing.parent, Path.cwd(), *listing.parent.parents]
+
+
+def wav_command(file: str = "-", column: int | None = None) -> str:
+    """A command that prints a file or its own input, or one channel of it, as 16-bit WAV."""
+    channel = [] if column is None else ["-af", f"pan=mono|c0=c{column}"]
+    options = ["-nostdin", "-v", "error", "-i", file, *channel, "-f", "wav", "-"]
+    return shlex.join([_ffmpeg(), *options])
+
+
+def kaldi_entry(source: Any, channel: int) -> str:
+    """One channel of a lhotse source as wav.scp has it. Kaldi's recipes read mono 16-bit WAV."""
+    column = source.channels.index(channel) if len(source.channels) > 1 else None
+    if source.type == "command":
+        picked = "" if column is None else f" {wav_command(column=column)} |"
+        return f"{source.source} |{picked}"
+    if not Path(source.source).is_file():  # the demo's WAV files arrive together with the tables
+        return source.source
+    with _open(Path(source.source), source.source) as sound:
+        as_it_is = (sound.format, sound.subtype, sound.channels) == ("WAV", "PCM_16", 1)
+    return source.source if as_it_is else f"{wav_command(source.source, column)} |"
 
 
 def command_recording(name: str, command: str) -> Any:
@@ -94,7 +129,7 @@ def read_segments(
     lhotse would run a command again for each segment, and would not say why one failed.
     """
     if kind == "file" and not Path(source).is_file():
-        raise InputError("the audio file is missing. If it moved, prepare the data again.", source)
+        raise InputError(MISSING, source)
     segments = []
     with _open(_output(source) if kind == "command" else Path(source), source) as sound:
         for start, seconds in spans:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from bbos_asr.data.audio import MISSING, base_folders, file_source, kaldi_entry
 from bbos_asr.data.text import write_lines
 from bbos_asr.errors import InputError, require
 from bbos_asr.files import StrPath, split_words
@@ -65,12 +67,32 @@ def read_manifests(path: StrPath) -> Manifests:
         raise
     except Exception as error:  # lhotse reports a bad manifest by assertions and whatever breaks
         raise InputError(f"not lhotse manifests of recorded speech ({error}).", path) from error
+    _locate_files(pair, base_folders(files[0].resolve()))
     return pair
 
 
-def _from_cuts(cuts: Any) -> tuple[Iterable[Any], list[Any]]:
+def _from_cuts(cuts: Any) -> tuple[Iterable[Any], Iterable[Any]]:
+    """A cut holds every supervision that overlaps it, so one may stand in several cuts."""
     recordings = {cut.recording.id: cut.recording for cut in cuts}
-    return recordings.values(), [s.with_offset(cut.start) for cut in cuts for s in cut.supervisions]
+    segments = (s.with_offset(cut.start) for cut in cuts for s in cut.supervisions)
+    distinct = {(s.id, s.recording_id, round(s.start, 4), s.duration): s for s in segments}
+    return recordings.values(), distinct.values()
+
+
+def _locate_files(pair: Manifests, bases: list[Path]) -> None:
+    """Give full paths to the files that are spoken in."""
+    used = {segment.recording_id for segment in pair["supervisions"]}
+    sources = (s for r in pair["recordings"] if r.id in used for s in r.sources if s.type == "file")
+    for source in sources:
+        path = next(filter(os.path.isfile, (base / source.source for base in bases)), None)
+        if path is None:
+            raise InputError(MISSING, source.source)
+        source.type, source.source = file_source(path)
+
+
+def _is_altered(recording: Any) -> bool:
+    """Resampling does not count: it moves no word, and we resample anyway."""
+    return any(step["name"] != "Resample" for step in recording.to_dict().get("transforms", ()))
 
 
 def _check(pair: Manifests, path: StrPath) -> None:
@@ -86,7 +108,7 @@ def _check(pair: Manifests, path: StrPath) -> None:
             fault = "names a recording or a channel that the manifest lacks"
         elif not 0 <= segment.start < segment.end <= recording.duration + 0.05:
             fault = "lies outside its recording"
-        elif recording.transforms or {s.type for s in recording.sources} - {"file", "command"}:
+        elif _is_altered(recording) or {s.type for s in recording.sources} - {"file", "command"}:
             fault = "needs a plain file or command as its audio. Store it with `save_audios`"
         else:
             seen.add(segment.id)
@@ -122,11 +144,12 @@ def _kaldi_tables(pair: Manifests) -> dict[str, dict[str, str]]:
     for segment in pair["supervisions"]:
         recording, channel = recordings[segment.recording_id], first_channel(segment)
         source = next(source for source in recording.sources if channel in source.channels)
-        key = recording.id if len(recording.sources) == 1 else f"{recording.id}-{channel}"
+        key = recording.id if len(recording.channel_ids) == 1 else f"{recording.id}-{channel}"
         whole &= segment.id == key and abs(segment.duration - recording.duration) < 1e-3
         speaker = "_".join(split_words(segment.speaker or "")) or segment.id
         utterances[speaker].append(segment.id)
-        tables["wav.scp"][key] = source.source + (" |" if source.type == "command" else "")
+        if key not in tables["wav.scp"]:
+            tables["wav.scp"][key] = kaldi_entry(source, channel)
         tables["reco2dur"][key] = f"{recording.duration:.4f}"
         tables["segments"][segment.id] = f"{key} {segment.start:.4f} {segment.end:.4f}"
         tables["utt2dur"][segment.id] = f"{segment.duration:.4f}"

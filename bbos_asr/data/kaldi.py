@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bbos_asr.data.audio import command_recording, file_recording
+from bbos_asr.data.audio import base_folders, command_recording, file_recording, wav_command
 from bbos_asr.data.folders import (
     Manifests,
     find_manifests,
@@ -70,8 +70,7 @@ def read_kaldi(data_dir: StrPath) -> Manifests:
 
 
 def _recording(name: str, entry: _Entry, scp: Path) -> Any:
-    # Kaldi's paths are relative to the recipe that holds data/NAME; others, to the folder itself.
-    bases = [scp.parent, Path.cwd(), scp.parent.parent.parent]
+    bases = base_folders(scp)
     try:
         if entry.value.endswith("|"):
             recording = command_recording(name, _anchored(entry.value[:-1].strip(), bases))
@@ -86,13 +85,15 @@ def _recording(name: str, entry: _Entry, scp: Path) -> Any:
 
 def _anchored(command: str, bases: list[Path]) -> str:
     """Make a command that names files by relative paths work from any folder."""
-    relative = [word for word in shlex.split(command) if not word.startswith("/")]
+    # Options hold paths and whole commands, as in wav-reverberate --impulse-response="sox x |".
+    words = [*shlex.split(command), *re.split(r"""[\s='"|,]+""", command)]
+    relative = [word for word in words if not word.startswith("/")]
     base = next((b for b in bases if any(map(os.path.isfile, map(b.joinpath, relative)))), None)
     return command if base is None else f"cd {shlex.quote(str(base))} && {command}"
 
 
 def _stored_recording(name: str, place: str, bases: list[Path]) -> Any:
-    """A file, or `archive:offset` as Kaldi's wav-copy writes it."""
+    """A file, or `archive:offset` as Kaldi's wav-copy and ESPnet write it."""
     in_archive = re.fullmatch(r"(.+):(\d{1,18})", place)
     file = in_archive[1] if in_archive else place
     path = next((base / file for base in bases if (base / file).is_file()), None)
@@ -100,12 +101,23 @@ def _stored_recording(name: str, place: str, bases: list[Path]) -> Any:
         raise InputError(f"there is no file {file!r}. Give its full path, or end a command with |.")
     if not in_archive:
         return file_recording(name, path)
+    return command_recording(name, _archive_command(path, int(in_archive[2])))
+
+
+def _archive_command(path: Path, offset: int) -> str:
     # kaldiio's load_mat is not used: it unpickles an entry that asks for it.
     with require("kaldiio", "audio").open_like_kaldi(str(path), "rb") as stream:
-        stream.seek(int(in_archive[2]))
-        size = int.from_bytes(stream.read(8)[4:], "little") + 8
-    start = int(in_archive[2]) + 1
-    return command_recording(name, f"tail -c +{start} {shlex.quote(str(path))} | head -c {size}")
+        stream.seek(offset)
+        head = stream.read(16)
+    if head.startswith(b"RIFF"):
+        size, decoder = int.from_bytes(head[4:8], "little") + 8, ""
+    elif head.startswith(b"AUDIO") and len(head) == 16:
+        # kaldiio writes the width of a length, the length, and a file of any format.
+        offset += 6 + head[5]
+        size, decoder = int.from_bytes(head[6 : 6 + head[5]], "little"), f" | {wav_command()}"
+    else:
+        raise InputError(f"{path} has no audio at byte {offset}. Make wav.scp again.")
+    return f"tail -c +{offset + 1} {shlex.quote(str(path))} | head -c {size}{decoder}"
 
 
 def _segments(path: Path, recordings: dict[str, Any]) -> Iterator[tuple[str, tuple[Any, ...]]]:

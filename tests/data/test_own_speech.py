@@ -59,6 +59,41 @@ def test_kaldi_reads_the_folder_that_is_written(folder, tmp_path, oracle):
     assert lengths.decode().split() == ["$(x)", "1", "../x", "0.5", "é", "2"]
 
 
+@pytest.mark.parametrize(
+    "name", ["stereo.wav", "stereo.flac", "cat stereo.wav |", "it's 24-bit.wav"]
+)
+def test_kaldi_gets_each_channel_as_16_bit_wav(folder, tmp_path, oracle, library, name):
+    soundfile, stereo = library("soundfile"), np.column_stack((-SAMPLES, SAMPLES))
+    for suffix in ("wav", "flac"):
+        soundfile.write(folder / f"stereo.{suffix}", stereo, 16_000)
+    soundfile.write(folder / "it's 24-bit.wav", SAMPLES, 16_000, "PCM_24")
+    (data := folder / "data").mkdir()
+    (data / "wav.scp").write_text(f"call {name}\n")
+    (data / "segments").write_text(f"u call 0.5 1.5 {int('stereo' in name)}\n")
+    prepare_kaldi(data, out := tmp_path / "out")
+    cut = oracle("extract-segments", f"scp:{out}/wav.scp", out / "segments", "ark:-").stdout
+    assert cut.endswith(SAMPLES[8000:24_000].tobytes())
+    assert len((out / "segments").read_text().split()) == 4  # as utils/validate_data_dir.sh asks
+
+
+def test_archives_of_kaldi_and_espnet(folder, oracle, library):
+    oracle("wav-copy", f"ark:{folder}/wav.ark", f"ark,scp:{folder}/kaldi.ark,{folder}/wav.scp")
+    library("kaldiio").save_ark(
+        str(folder / "flac.ark"),
+        {"espnet": (SAMPLES, 16_000), "next": (SAMPLES[::-1], 16_000)},
+        scp=str(folder / "wav.scp"),
+        append=True,
+        write_function="soundfile",
+        write_kwargs={"format": "flac"},
+    )
+    for name in ("segments", "text", "utt2spk"):
+        (folder / name).unlink()
+    recordings = {recording.id: recording for recording in read_kaldi(folder)["recordings"]}
+    for name in ("packed", "espnet"):
+        [samples] = read_segments("command", recordings[name].sources[0].source, 0, [(0, 2)])
+        assert np.array_equal(samples, SAMPLES)
+
+
 def test_tables_as_people_save_them(folder):
     expected = summary(read_kaldi(folder))
     for name, content in TABLES.items():
@@ -67,11 +102,12 @@ def test_tables_as_people_save_them(folder):
     assert summary(read_kaldi(folder)) == expected
 
 
-def test_paths_relative_to_a_kaldi_recipe(folder, tmp_path):
-    (data := tmp_path / "s5/data/test").mkdir(parents=True)
+@pytest.mark.parametrize("place", ["data/test", "dump/raw/test"])
+def test_paths_relative_to_a_recipe(folder, tmp_path, place):
+    (data := tmp_path / "s5" / place).mkdir(parents=True)
     shutil.copy(folder / "my audio.wav", tmp_path / "s5/a.wav")
-    (data / "wav.scp").write_text("a a.wav\nb cat a.wav |\n")
-    assert [recording.duration for recording in read_kaldi(data)["recordings"]] == [2.0, 2.0]
+    (data / "wav.scp").write_text("a a.wav\nb cat a.wav |\nc dd if=a.wav |\nd sh -c 'cat a.wav' |")
+    assert [recording.duration for recording in read_kaldi(data)["recordings"]] == [2.0] * 4
 
 
 @pytest.mark.parametrize(
@@ -81,7 +117,7 @@ def test_paths_relative_to_a_kaldi_recipe(folder, tmp_path):
         ("wav.scp", "my audio.wav\n", "text\n", "cannot read audio"),
         ("wav.scp", "cat", "false", "wav.scp:2: the audio command"),
         ("wav.scp", "wav' |", "wav |", "wav.scp:2: No closing quotation"),
-        ("wav.scp", ":7", ":9", "wav.scp:3: "),
+        ("wav.scp", ":7", ":9", "wav.scp:3: .* no audio at byte 9"),
         ("wav.scp", "piped", "plain", "wav.scp:2: the id 'plain' is empty or repeated"),
         ("wav.scp", TABLES["wav.scp"], "", "no recordings"),
         ("segments", "plain", "other", "segments:1: wav.scp lacks other"),
@@ -127,6 +163,38 @@ def test_lhotse_pairs_and_cuts(folder, tmp_path, library):
     for name in ("", "kaldi_recordings_all.jsonl.gz", "my_cuts.jsonl.gz"):
         assert summary(prepare_lhotse(tmp_path / "pair" / name, tmp_path / "out")) == summary(pair)
         assert (tmp_path / "out/text").read_text() == "$(x)\n../x A B\né NAÏVE\n"
+
+
+def test_manifests_as_lhotses_recipes_leave_them(folder, tmp_path, library, shared):
+    lhotse, stored = library("lhotse"), folder / "data/manifests"
+    shutil.copy(shared / "sphere/123_1pcle_shn.sph", folder / "shorten.sph")
+
+    def recording(name, rate, frames):
+        sources = [lhotse.AudioSource("file", [0], name)]
+        return lhotse.Recording(name[:2], sources, rate, frames, frames / rate)
+
+    recordings = [
+        recording("my audio.wav", 16_000, 32_000),
+        recording("shorten.sph", 20_000, 37_120),
+    ]
+    spans = [("a", "my", 0.1, 1.0), ("b", "my", 0.7, 1.1), ("c", "sh", 0.0, 1.5)]
+    cuts = lhotse.CutSet.from_manifests(
+        lhotse.RecordingSet(recordings).resample(8000),
+        lhotse.SupervisionSet([lhotse.SupervisionSegment(*span) for span in spans]),
+    )
+    stored.mkdir(parents=True)
+    cuts.trim_to_supervisions().to_file(stored / "cuts.jsonl.gz")
+    pair = read_manifests(stored)
+    assert [(s.id, s.recording_id, s.start, s.duration) for s in pair["supervisions"]] == spans
+    for source in (recording.sources[0] for recording in pair["recordings"]):
+        assert len(read_segments(source.type, source.source, 0, [(0, 1)])[0]) == 16_000
+
+    (folder / "shorten.sph").unlink()
+    with pytest.raises(InputError, match=r"shorten\.sph: the audio file is missing"):
+        prepare_lhotse(stored, tmp_path / "out")
+    cuts.perturb_speed(0.9).to_file(stored / "cuts.jsonl.gz")
+    with pytest.raises(InputError, match="save_audios"):
+        read_manifests(stored)
 
 
 @pytest.mark.parametrize(
