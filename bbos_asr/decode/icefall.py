@@ -7,19 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bbos_asr.decode.checks import check_fit
-from bbos_asr.decode.formats.k2 import from_tensors, to_tensors
+from bbos_asr.decode.formats.k2 import NO_LM_SCORES, from_tensors, to_tensors
 from bbos_asr.decode.k2_engine import import_k2
 from bbos_asr.decode.rescorer import Notes, Rescorer
 from bbos_asr.decode.rescoring import log_notes
 from bbos_asr.decode.weights import Weights
+from bbos_asr.errors import InputError
 from bbos_asr.lm.k2_files import Ragged
+
+_RESCORED = ("arcs", "aux_labels", "lm_scores")
 
 
 class RescoredFsas(NamedTuple):
     hypotheses: list[list[str]]
     """The best words of each lattice, in the batch's order."""
     lattice: Any
-    """A `k2.Fsa` on the input's device, with unscaled `scores` and the new `lm_scores`."""
+    """A `k2.Fsa` on the input's device, with unscaled `scores` and the new `lm_scores`.
+
+    It keeps the input's other attributes, such as the `tokens` that an attention decoder needs.
+    """
     notes: Notes
 
 
@@ -43,7 +49,9 @@ def rescore_fsas(lattice: Any, rescorer: Rescorer, weights: Weights | float = 1.
         return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
 
     given = lattice.as_dict()
-    tensors = {n: as_array(given[n]) for n in ("arcs", "aux_labels", "lm_scores") if n in given}
+    if "lm_scores" not in given and rescorer.graph_costs != "keep":
+        raise InputError(f"{NO_LM_SCORES} If the graph has no LM, pass graph_costs='keep'.")
+    tensors = {name: as_array(given[name]) for name in _RESCORED if name in given}
     lattices = from_tensors(tensors, rescorer.table)
     weights = rescorer.completed(weights if isinstance(weights, Weights) else Weights(weights))
     check_fit(lattices, rescorer, weights)
@@ -51,8 +59,24 @@ def rescore_fsas(lattice: Any, rescorer: Rescorer, weights: Weights | float = 1.
     log_notes(notes)
     lattices = rescorer.folded(lattices, weights)
     rescored = to_tensors(lattices)
-    result = k2.Fsa.from_dict(
-        {n: as_tensor(rescored[n]) for n in ("arcs", "aux_labels", "lm_scores")}
-    )
+    result = k2.Fsa.from_dict({name: as_tensor(rescored[name]) for name in _RESCORED})
+    result = result.to(lattice.device)
+    if "aux_labels" in given:  # each arc was then read as a frame, and so is known by its frame
+        came_from = np.where(lattices.arcs.frames > 0, lattices.arcs.first_frame, -1)
+        _copy_attributes(lattice, result, as_tensor(came_from.astype(np.int32)).to(lattice.device))
     best = rescorer.best_paths(lattices, weights).sentences()
-    return RescoredFsas(best, result.to(lattice.device), notes)
+    return RescoredFsas(best, result, notes)
+
+
+def _copy_attributes(source: Any, target: Any, arc_map: Any) -> None:
+    """An arc that maps to -1 gets zero, or an empty row."""
+    k2, _ = import_k2()
+    for name, value in source.named_tensor_attr(include_scores=False):
+        if name in _RESCORED:
+            continue
+        if isinstance(value, k2.RaggedTensor):
+            setattr(target, name, value.index(arc_map, axis=0)[0])
+        else:
+            setattr(target, name, k2.index_select(value, arc_map))
+    for name, value in source.named_non_tensor_attr():
+        setattr(target, name, value)

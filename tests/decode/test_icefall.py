@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bbos_asr.decode import Rescorer, Weights, rescore_fsas
+from bbos_asr.errors import InputError
 from bbos_asr.lm import load_model, save_model, score_sentences
 from bbos_asr.lm.k2_files import Ragged, read_tensors, write_tensors
 from tests.decode.toys import read_hypotheses
@@ -84,6 +85,40 @@ def test_one_call_rescores_k2s_own_lattices(system, engine, removes_old):
         assert result.hypotheses == [words for words, _ in best]
     totals = result.lattice.get_tot_scores(use_double_scores=True, log_semiring=False)
     assert totals.tolist() == pytest.approx([score for _, score in best], abs=1e-3)
+
+
+def test_tokens_survive_for_an_attention_decoder(system, library, engine):
+    k2, (folder, lattice, _) = library("k2"), system
+    lattice = lattice.clone()
+    lattice.rows = k2.RaggedTensor([[token] for token in lattice.tokens.tolist()])
+    result = rescore_fsas(
+        lattice, Rescorer(folder / "new.arpa", None, folder / "words.txt", engine)
+    )
+    paths = k2.shortest_path(result.lattice, True)
+    for i, words in enumerate(result.hypotheses):
+        spelt = [token for word in words for token in LEXICON[word]]
+        assert spelt and [token for token in paths[i].tokens.tolist() if token > 0] == spelt
+        assert paths[i].rows.remove_values_leq(0).values.tolist() == spelt
+
+
+def test_a_graphs_lm_is_not_counted_twice(system, library, bbos, tmp_path):
+    folder, lattice = system[0], system[1].clone()
+    del lattice.lm_scores
+    models = {"lms": folder / "new.arpa", "words": folder / "words.txt"}
+    with pytest.raises(InputError, match="no `lm_scores`"):
+        rescore_fsas(lattice, Rescorer(**models))
+    assert len(rescore_fsas(lattice, Rescorer(**models, graph_costs="keep")).hypotheses) == 3
+    library("torch").save(lattice.as_dict(), tmp_path / "a.pt")
+    done = bbos("rescore", tmp_path / "a.pt", "--words", models["words"], "-o", tmp_path / "out")
+    assert "no `lm_scores`" in done.stderr
+
+
+def test_an_utterance_that_the_search_lost_keeps_its_place(system, library, engine):
+    k2, torch, (folder, lattice, _) = library("k2"), library("torch"), system
+    rescorer = Rescorer(folder / "new.arpa", None, folder / "words.txt", engine)
+    first, _, last = rescore_fsas(lattice, rescorer).hypotheses
+    with_a_gap = k2.index_fsa(lattice, torch.tensor([0, -1, 2], dtype=torch.int32))
+    assert rescore_fsas(with_a_gap, rescorer).hypotheses == [first, [], last]
 
 
 def test_saved_lattices_are_rescored_and_k2_loads_the_result(system, library, bbos, tmp_path):
