@@ -164,6 +164,39 @@ def test_espnet_lists_survive_conversion(shared, tmp_path):
         assert again.arcs.costs["acoustic"] == pytest.approx(lists.arcs.costs["acoustic"], abs=1e-4)
 
 
+def write_espnet_job(folder, scores, **texts):
+    for rank, score in enumerate(scores, 1):
+        (best := folder / f"logdir/output.1/{rank}best_recog").mkdir(parents=True)
+        for name, value in (texts | {"score": score}).items():
+            (best / name).write_text(f"u1 {value}\n")
+
+
+def test_espnet_scores_in_every_spelling(tmp_path):
+    scores = ["tensor(-1.)", "tensor(-2.5, device='cuda:0')", "-3.0", "tensor([-4.])"]
+    scores += ["tensor(-5., dtype=torch.float64)", "tensor(-3.0000e+09)"]
+    write_espnet_job(tmp_path, scores, text="<eng><asr><0.00> A B", text_nospecial="A B")
+    lists = read_all(tmp_path, None)
+    assert sorted(path[:3] for path in all_paths(lists, 0)) == [
+        (("A", "B"), 0, cost) for cost in (1, 2.5, 3, 4, 5, 3e9)
+    ]
+    assert lists.origin.lm_weight == 0.3
+
+
+def test_an_espnet_job_that_stopped_early_is_refused(tmp_path):
+    write_espnet_job(tmp_path, ["0.0"], text="")
+    (keys := tmp_path / "logdir/keys.1.scp").write_text("u1 a.flac\n")
+    assert read_all(tmp_path, None).ids == ["u1"]
+    keys.write_text("u1 a.flac\nu2 b.flac\n")
+    with pytest.raises(InputError, match=r"u2 is in keys\.1\.scp, but has no hypothesis"):
+        read_all(tmp_path, None)
+
+
+def test_digits_in_kaldis_words_text_are_words(tmp_path):
+    for name, value in {"words_text": "10 7", "acwt": "1", "lmwt.withlm": "2"}.items():
+        (tmp_path / name).write_text(f"u-1 {value} \n")
+    assert first_paths(tmp_path) == [(("10", "7"), 2, 1, ())]
+
+
 def test_single_paths_of_unequal_length_are_not_lists(tmp_path):
     (tmp_path / "ark").write_text("spk-1\n0 1 A 0,0,1\n1\n\nspk-2\n0 1 B 0,0,1_1\n1\n\n")
     assert read_all(tmp_path / "ark").ids == ["spk-1", "spk-2"]
