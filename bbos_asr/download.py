@@ -120,8 +120,10 @@ def _unpack_conda(package: str, scratch: str) -> Path:
 
 def _parser_from_conda() -> None:
     name = resources.DEFAULT_PARSER
+    # A model is made for one minor release of spaCy.
+    release = ".".join(require("spacy", "annotate").__version__.split(".")[:2])
     with _scratch() as scratch:
-        settings = next(_unpack_conda(f"spacy-model-{name}=3.8", scratch).rglob("config.cfg"))
+        settings = next(_unpack_conda(f"spacy-model-{name}={release}", scratch).rglob("config.cfg"))
         _keep(settings.parent, cache_dir() / "spacy" / name)
 
 

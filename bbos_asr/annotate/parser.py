@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,6 @@ from bbos_asr.resources import load_spacy
 
 BATCH_SENTENCES = 64
 _UNUSED = ("ner", "senter")
-_RULES = ("attribute_ruler", "lemmatizer")
 _PREDICTED = ["ORTH", "TAG", "DEP", "POS", "MORPH", "LEMMA"]
 _CONTRACTION = re.compile(r"(?i).*\w(n['’]t|['’](s|m|d|ll|re|ve)|s['’])|cannot|gonna|gotta")
 _MARKER = re.compile(r"<\S+>")
@@ -37,11 +36,15 @@ class Parser:
         if "parser" not in nlp.pipe_names:
             raise InputError(f"the spaCy pipeline {name} has no parser. Choose one that has.")
         self._doc = require("spacy.tokens", "annotate").Doc
-        self._rules = [pipe for label, pipe in nlp.pipeline if label in _RULES]
-        self._networks = [pipe for label, pipe in nlp.pipeline if label not in _RULES]
+        # By class and not by name: in many languages the `lemmatizer` is a network.
+        kinds = require("spacy.pipeline", "annotate")
+        rule_kinds = kinds.AttributeRuler, kinds.Lemmatizer
+        last = takewhile(lambda named: isinstance(named[1], rule_kinds), reversed(nlp.pipeline))
+        self._rules = dict(reversed(list(last)))
+        networks = [pipe.model for _, pipe in nlp.pipeline if isinstance(pipe, kinds.TrainablePipe)]
         # NumPy's BLAS knows more processors than the one in spaCy's wheels, and is much quicker.
         operations = require("thinc.api", "annotate").NumpyOps(use_blis=False)
-        for layer in chain.from_iterable(pipe.model.walk() for pipe in self._networks):
+        for layer in chain.from_iterable(network.walk() for network in networks):
             layer.ops = operations
         self._full_stop = _Piece(".", False, nlp.vocab["."].norm)
         self._common, self._endings = _dictionary(nlp)
@@ -51,13 +54,17 @@ class Parser:
     def parse(self, sentences: Sequence[Sequence[str]]) -> Treebank:
         """Annotate sentences, none of them empty."""
         presented = [self._present(words) for words in sentences]
-        docs: Any = map(self._document, presented)
+        docs = self._nlp.pipe(
+            map(self._document, presented), batch_size=BATCH_SENTENCES, disable=list(self._rules)
+        )
         with require("threadpoolctl", "annotate").threadpool_limits(1):
-            for pipe in self._networks:
-                docs = pipe.pipe(docs, batch_size=BATCH_SENTENCES)
             analyses = [doc.to_array([*_PREDICTED, "HEAD"]) for doc in docs]
         offsets = np.cumsum([0, *map(len, analyses)])
         ends = np.cumsum(np.fromiter(map(len, chain.from_iterable(presented)), np.int64))
+        if offsets[-1] != ends[-1]:
+            raise InputError(
+                "this spaCy pipeline merges or splits words. Choose one that does not."
+            )
         added = offsets[1:][[words[-1][-1] is self._full_stop for words in presented]] - 1
         pieces = self._treebank(np.concatenate(analyses), offsets, added)
         words = list(chain.from_iterable(sentences))
@@ -128,7 +135,7 @@ class Parser:
             analysis = np.repeat(np.array(new, np.uint64)[:, 1:], 2, axis=0)
             analysis[1::2] = [0, 0, strings["PUNCT"], 0, 0]
             doc = self._doc(self._nlp.vocab, words).from_array(_PREDICTED[1:], analysis)
-            for rule in self._rules:
+            for rule in self._rules.values():
                 doc = rule(doc)
             for key, row in zip(new, doc.to_array(_PREDICTED)[::2].tolist(), strict=True):
                 self._ruled[key] = tuple(strings[value] or "_" for value in row)

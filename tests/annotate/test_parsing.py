@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from bbos_asr.annotate import ROOT, annotate, load_treebank, read_conllu, text
-from bbos_asr.errors import MissingDependencyError
+from bbos_asr.errors import InputError, MissingDependencyError
 from bbos_asr.parallel import Workers
+from bbos_asr.resources import load_spacy
 
 ONE = Workers(1)
 
@@ -91,6 +92,26 @@ def test_bad_text_is_refused(bbos, tmp_path, content, message):
     result = bbos("annotate", tmp_path / "a.txt", "-o", tmp_path / "out", fails=True)
     assert message in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_lemmatiser_that_is_a_network_and_components_that_are_none(tmp_path, library):
+    nlp = load_spacy(exclude=("ner", "senter", "lemmatizer"))
+    nlp.add_pipe("sentencizer", first=True)
+    nlp.add_pipe("doc_cleaner")
+    # As in spaCy's German pipelines, it listens to the shared tok2vec.
+    listener = {"@architectures": "spacy.Tok2VecListener.v1", "width": 96}
+    settings = {"min_tree_freq": 1, "model": {"tok2vec": listener}}
+    lemmatiser = nlp.add_pipe("trainable_lemmatizer", "lemmatizer", after="parser", config=settings)
+    example = library("spacy.training").Example.from_dict(nlp.make_doc("cats"), {"lemmas": ["cat"]})
+    lemmatiser.initialize(lambda: [example])
+    nlp.to_disk(tmp_path / "mine")
+    treebank = annotate(["CATS LIKE DOGS"], ONE, parser=str(tmp_path / "mine"))
+    assert treebank.lemma.strings() == ["cat", "like", "dog"]
+
+    nlp.add_pipe("merge_noun_chunks")
+    nlp.to_disk(tmp_path / "merging")
+    with pytest.raises(InputError, match="merges or splits words"):
+        annotate(["THE OLD CAT SAT"], ONE, parser=str(tmp_path / "merging"))
 
 
 def test_a_missing_pipeline_is_named():
