@@ -27,6 +27,12 @@ if [ -n "$scoring_opts" ]; then
 fi
 old_lang=${arguments[0]} new_lang=${arguments[1]} data=${arguments[2]}
 in_dir=${arguments[3]} out_dir=${arguments[4]%/}
+
+# utils/build_const_arpa_lm.sh copies a lang folder whole, so a G.fst beside G.carpa is another LM.
+[[ -n $lm || ! -e $new_lang/G.carpa ]] ||
+  die "$new_lang/G.carpa cannot be read. Give the ARPA file that it was built from as --lm."
+! grep -qs '^# .*lattice-lmrescore-const-arpa' "$in_dir"/log/rescorelm.1.log ||
+  die "$in_dir holds the costs of a G.carpa. Give the first pass's decode and lang folders."
 lm=${lm:-$new_lang/G.fst}
 
 require_plain "$lm" "$word_ins_penalty"

@@ -39,7 +39,7 @@ text=$(sentences "$text" train.txt)
 [ -z "$dev" ] || dev=$(sentences "$dev" dev.txt)
 if [ -z "$vocab" ]; then
   vocab=$scratch/vocab.txt
-  awk '$1 != "!SIL" && $1 != "<SIL>" { print $1 }' "$lang/words.txt" >"$vocab"
+  awk 'toupper($1) !~ /^(!SIL|<SIL>)$/ { print $1 }' "$lang/words.txt" >"$vocab"
 fi
 
 submit "$dir/log/train.log" bbos-asr train "$model" "$text" --vocab "$vocab" \

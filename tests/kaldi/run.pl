@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Stands in for Kaldi's job runner, which its conda package lacks. As there, the arguments are
-# joined and read by a shell. Usage: run.pl [--option value]... [JOB=1:N] LOG COMMAND...
+# joined, logged and read by a shell.
+# Usage: run.pl [--option value]... [JOB=1:N] LOG COMMAND...
 set -eu
 echo "$*" >>submitted
 while [[ $1 == --* ]]; do shift 2; done
@@ -14,5 +15,6 @@ shift
 line=$*
 mkdir -p "$(dirname "$log")"
 for ((job = 1; job <= last; job++)); do
-  bash -c "${line//JOB/$job}" >"${log//JOB/$job}" 2>&1
+  echo "# ${line//JOB/$job}" >"${log//JOB/$job}"
+  bash -c "${line//JOB/$job}" >>"${log//JOB/$job}" 2>&1
 done

@@ -168,6 +168,19 @@ def test_a_whole_model_and_another_grid_replace_an_earlier_result(egs):
     assert wer.read_text() == (egs / "exp/rescored/wer_12_0.5").read_text()
 
 
+def test_the_grammar_beside_a_const_arpa_is_not_taken_for_it(egs):
+    egs.run("""
+        cp -r data/lang_test_old data/lang_big
+        touch data/lang_big/G.carpa
+        cp -r exp/decode exp/big
+        . ./path.sh
+        run.pl JOB=1:2 exp/big/log/rescorelm.JOB.log true lattice-lmrescore-const-arpa
+    """)
+    rescore = "local/bbos_lmrescore.sh data/{} data/{} data/speech exp/{} exp/wrong".format
+    assert "as --lm" in egs.run(rescore("lang_test_old", "lang_big", "decode"), fails=True)
+    assert "first pass's" in egs.run(rescore("lang_big", "lang_test_new", "big"), fails=True)
+
+
 def test_skip_scoring_writes_only_lattices(egs):
     egs.run(RESCORE.format("--skip-scoring true", "exp/decode exp/bare"))
     names = sorted(path.name for path in (egs / "exp/bare").iterdir())
