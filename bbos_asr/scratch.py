@@ -79,14 +79,14 @@ def write_together(
 ) -> Iterator[Path]:
     """Give a scratch folder, whose files move into `folder` only if the block succeeds.
 
-    Files that match the patterns in `last` come after the others, and those in `stale` are removed.
+    `last` has the patterns of files that come after the others, and `stale` of old ones to remove.
     """
     with scratch_folder(Path(folder), "files", folder) as scratch:
         yield scratch
-        paths = [path for path in scratch.rglob("*") if path.is_file()]
-        paths.sort(key=lambda path: [path.match(pattern) for pattern in reversed(last)])
-        names = [str(path.relative_to(scratch)) for path in paths]
-        names = [name for name in stale if name not in names] + names
+        paths = {path.relative_to(scratch) for path in scratch.rglob("*") if path.is_file()}
+        paths |= {path.relative_to(folder) for each in stale for path in Path(folder).glob(each)}
+        ordered = sorted(paths, key=lambda path: [path.match(each) for each in reversed(last)])
+        names = list(map(str, ordered))
         publish(Path(folder), lambda: move_in(scratch, Path(folder), names))
 
 

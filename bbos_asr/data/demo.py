@@ -68,7 +68,9 @@ def prepare_demo(
     voices = [_load_voice(name) for name in VOICES]
     text = demo_text(stories)
     prepared = {}
-    with write_together(output, last=MARKS_OF_A_SET) as scratch:
+    # An earlier run's transcripts go with its audio. The new ones need theirs in place.
+    earlier = [f"{part}/{mark}" for part in ("dev", "test") for mark in MARKS_OF_A_SET]
+    with write_together(output, last=MARKS_OF_A_SET, stale=earlier) as scratch:
         for part, sentences in text.items():
             write_lines(sentences, scratch / "lm" / f"{part}.txt")
             log.info("%s text: %d words", part, sum(line.count(" ") + 1 for line in sentences))
@@ -79,7 +81,8 @@ def prepare_demo(
             spoken = Workers(num_jobs or available_cores()).map(speak, chosen, threads=True)
             pairs = list(track(spoken, f"Speaking {part}", len(chosen)))
             prepared[part] = manifests([pair[0] for pair in pairs], [pair[1] for pair in pairs])
-            write_folder(prepared[part], scratch / part, "demo", part)
+    for part, pair in prepared.items():
+        write_folder(pair, output / part, "demo", part)
     return prepared
 
 
