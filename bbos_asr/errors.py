@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import importlib
+import re
 from os import PathLike
 from typing import Any
+
+# What the loader, threads, torch and C++ libraries say in place of a MemoryError.
+_NO_MEMORY = re.compile(
+    r"failed to map segment|can't start new thread|can(no|')t allocate memory|bad_alloc", re.I
+)
 
 
 class BbosError(Exception):
@@ -23,6 +30,17 @@ class InputError(BbosError, ValueError):
 
 class MissingDependencyError(BbosError, ImportError):
     """A library, model or corpus is not installed; the message gives the command."""
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether a lack of memory lies behind an error, whatever was made of it on the way."""
+    if error is None:
+        return False
+    if isinstance(error, OSError) and error.errno:
+        return error.errno == errno.ENOMEM
+    is_named = not isinstance(error, BbosError) and _NO_MEMORY.search(str(error)) is not None
+    cause = error.__cause__ or error.__context__
+    return isinstance(error, MemoryError) or is_named or is_out_of_memory(cause)
 
 
 def require(module: str, extra: str) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -49,6 +49,11 @@ class Workers:
                         yield pending.popleft().result()
                 while pending:
                     yield pending.popleft().result()
+            except BrokenExecutor as error:
+                raise BbosError(
+                    "a worker process died, most likely out of memory. "
+                    "Allow more, or use fewer jobs (--nj)."
+                ) from error
             finally:
                 for future in pending:
                     future.cancel()

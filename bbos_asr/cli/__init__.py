@@ -16,22 +16,26 @@ import click
 
 from bbos_asr import __version__
 from bbos_asr.cli._group import PackageGroup
-from bbos_asr.errors import BbosError
+from bbos_asr.errors import BbosError, is_out_of_memory
 
 
 class _Root(PackageGroup):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
-        except BbosError as error:
-            raise click.ClickException(str(error)) from error
         except BrokenPipeError:
             raise  # click ends quietly
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{place}{error.strerror or error}.") from error
-        except MemoryError as error:
-            raise click.ClickException("out of memory. Use less input or fewer jobs.") from error
+        except Exception as error:
+            if is_out_of_memory(error):
+                message = "out of memory. Allow more, or use less input or fewer jobs (--nj)."
+            elif isinstance(error, BbosError):
+                message = str(error)
+            elif isinstance(error, OSError):
+                place = f"{error.filename}: " if error.filename else ""
+                message = f"{place}{error.strerror or error}."
+            else:
+                raise
+            raise click.ClickException(message) from error
 
 
 class _Stderr(logging.Handler):

@@ -66,7 +66,10 @@ step() {
   line=$(as_typed "$@")
   log "$line"
   echo "# $line" >"$name.log"
-  "$@" 2>&1 | tee -a "$name.log" >&2 || die "that step failed. Its log is $PWD/$name.log."
+  "$@" 2>&1 | tee -a "$name.log" >&2 || {
+    (($? == 137)) && die "that step was killed, most likely for lack of memory. Try a lower --nj."
+    die "that step failed. Its log is $PWD/$name.log."
+  }
   echo "$inputs$(describe "$output")" >"$name.done"
 }
 
