@@ -118,7 +118,7 @@ main()
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
-def test_a_kill_in_mid_write_keeps_the_old_model(ending, tmp_path):
+def test_a_kill_in_mid_write_keeps_the_old_model(ending, bbos, tmp_path):
     text, old = save_lines(tmp_path / "text", toy_text()), save_lines(tmp_path / "lm.arpa", ["old"])
     command = [sys.executable, "-c", HALTING_WRITER, "-q", "train", "kn", text, "-o", old]
     with subprocess.Popen(
@@ -126,13 +126,16 @@ def test_a_kill_in_mid_write_keeps_the_old_model(ending, tmp_path):
         env=os.environ | {"TMPDIR": str(tmp_path)},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while process.poll() is None and not (partial := list(tmp_path.glob(".partial-*"))):
+        while process.poll() is None and not list(tmp_path.glob(".partial-*/*/lm.arpa")):
             time.sleep(0.02)
+        partial = list(tmp_path.glob(".partial-*"))
         process.send_signal(ending)
     assert process.returncode != 0
     assert old.read_text() == "old\n"
-    # No process can tidy up after SIGKILL.
+    # No process can tidy up after SIGKILL, so the next one does.
     assert set(tmp_path.iterdir()) == {text, old, *partial[: ending == signal.SIGKILL]}
+    bbos("train", "kn", text, "-o", old)
+    assert set(tmp_path.iterdir()) == {text, old}
 
 
 def test_arrays_beyond_the_cap_keep_their_values_when_their_pages_are_released():

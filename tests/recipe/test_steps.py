@@ -74,6 +74,14 @@ def test_a_killed_step_is_redone_and_a_rival_run_is_refused(folder):
     assert redone(run(*OPTIONS, "--stop-stage", 3, cwd=folder)) == ["exp/wb/model.lm"]
 
 
+def test_a_step_that_the_system_kills_names_memory(folder):
+    (folder / "bin").mkdir()
+    (folder / "bin/bbos-asr").write_text("#!/bin/bash\n[[ $1 == --version ]] || kill -KILL $$\n")
+    (folder / "bin/bbos-asr").chmod(0o755)
+    dying = ENVIRONMENT | {"PATH": f"{folder}/bin:{ENVIRONMENT['PATH']}"}
+    assert "lack of memory" in run(*OPTIONS, cwd=folder, env=dying, fails=True).stderr
+
+
 def test_a_failed_step_stops_the_run_and_names_its_log(folder):
     (folder / "ref").write_bytes(b"\xff\xfe")
     done = run(*OPTIONS, cwd=folder, fails=True)
