@@ -122,8 +122,8 @@ def _read_header(blocks: Iterable[Block], path: StrPath) -> list[_Section]:
     counts = [section.declared for section in sections]
     if sum(counts[:1]) > MAX_WORDS or sum(counts) > MAX_NGRAMS:
         limit = f"a model may hold {MAX_WORDS:,} words and {MAX_NGRAMS:,} n-grams"
-        line = max(sections, key=lambda section: section.declared).header_line
-        raise InputError(f"the header declares too many: {limit}. Prune it.", path, line)
+        number = max(sections, key=lambda section: section.declared).header_line
+        raise InputError(f"the header declares too many: {limit}. Prune it.", path, number)
     return sections
 
 
