@@ -20,6 +20,9 @@ enter_work_dir() {
   mkdir -p -- "$1/data" "$1/exp/log" && cd -- "$1" || exit 1
   exec 9>>exp/log/lock
   flock --nonblock 9 || die "another run is working in $PWD. Wait for it, or use --work-dir."
+  # With a trap, bash outlasts the step that is tidying up, so the folder is free when run.sh ends.
+  trap 'exit 129' HUP
+  trap 'exit 143' TERM
   find data exp -name '.partial-*' -prune -exec rm -rf {} +
 }
 

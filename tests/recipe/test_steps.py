@@ -54,15 +54,21 @@ def test_a_rerun_redoes_only_what_is_outdated(folder):
     assert redone(later) == ["data/own/lm/dev.txt", "data/own/lm/test.txt"]
 
 
+def with_stand_in(folder, script):
+    """An environment in which `bbos-asr` is this script."""
+    (folder / "bin").mkdir()
+    (folder / "bin/bbos-asr").write_text(f"#!/bin/bash\n{script}\n")
+    (folder / "bin/bbos-asr").chmod(0o755)
+    return ENVIRONMENT | {"PATH": f"{folder}/bin:{ENVIRONMENT['PATH']}"}
+
+
 def test_a_killed_step_is_redone_and_a_rival_run_is_refused(folder):
     # This stand-in leaves half a model where the whole one belongs, and then hangs.
-    (folder / "bin").mkdir()
-    (folder / "bin/bbos-asr").write_text(
-        '#!/bin/bash\nPATH=${PATH#*:}\n[[ $1 == train ]] || exec bbos-asr "$@"\n'
-        'mkdir -p exp/wb; echo half >"${!#}"; echo hanging; exec sleep 600\n'
+    stalling = with_stand_in(
+        folder,
+        'PATH=${PATH#*:}\n[[ $1 == train ]] || exec bbos-asr "$@"\n'
+        'mkdir -p exp/wb; echo half >"${!#}"; echo hanging; exec sleep 600',
     )
-    (folder / "bin/bbos-asr").chmod(0o755)
-    stalling = ENVIRONMENT | {"PATH": f"{folder}/bin:{ENVIRONMENT['PATH']}"}
     options = {"cwd": folder, "env": stalling, "stderr": subprocess.PIPE, "start_new_session": True}
     with subprocess.Popen([RUN, *OPTIONS], **options) as process:
         try:
@@ -74,11 +80,21 @@ def test_a_killed_step_is_redone_and_a_rival_run_is_refused(folder):
     assert redone(run(*OPTIONS, "--stop-stage", 3, cwd=folder)) == ["exp/wb/model.lm"]
 
 
+@pytest.mark.parametrize("ending", ["TERM", "INT"])
+def test_an_ended_run_outlasts_its_step(folder, ending):
+    tidying = f"trap 'sleep 0.2; touch tidy; exit 1' {ending}; kill -{ending} 0"
+    done = subprocess.run(
+        [RUN, *OPTIONS],
+        cwd=folder,
+        env=with_stand_in(folder, f"[[ $1 == --version ]] && exit; {tidying}"),
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert done.returncode != 0 and (folder / "work/tidy").exists()
+
+
 def test_a_step_that_the_system_kills_names_memory(folder):
-    (folder / "bin").mkdir()
-    (folder / "bin/bbos-asr").write_text("#!/bin/bash\n[[ $1 == --version ]] || kill -KILL $$\n")
-    (folder / "bin/bbos-asr").chmod(0o755)
-    dying = ENVIRONMENT | {"PATH": f"{folder}/bin:{ENVIRONMENT['PATH']}"}
+    dying = with_stand_in(folder, "[[ $1 == --version ]] || kill -KILL $$")
     assert "lack of memory" in run(*OPTIONS, cwd=folder, env=dying, fails=True).stderr
 
 
