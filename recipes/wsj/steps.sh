@@ -15,14 +15,18 @@ in_stage() {
   ((stage <= $1 && $1 <= stop_stage)) && log "Stage $1: $2"
 }
 
+# With a trap, a shell outlasts a command that is tidying up, so the folder is free at the end.
+end_after_child() {
+  trap 'exit 129' HUP
+  trap 'exit 143' TERM
+}
+
 # Every child inherits the lock, so it lasts until the last of a killed run's commands has ended.
 enter_work_dir() {
   mkdir -p -- "$1/data" "$1/exp/log" && cd -- "$1" || exit 1
   exec 9>>exp/log/lock
   flock --nonblock 9 || die "another run is working in $PWD. Wait for it, or use --work-dir."
-  # With a trap, bash outlasts the step that is tidying up, so the folder is free when run.sh ends.
-  trap 'exit 129' HUP
-  trap 'exit 143' TERM
+  end_after_child
   find data exp -name '.partial-*' -prune -exec rm -rf {} +
 }
 
@@ -69,7 +73,7 @@ step() {
   line=$(as_typed "$@")
   log "$line"
   echo "# $line" >"$name.log"
-  "$@" 2>&1 | tee -a "$name.log" >&2 || {
+  { end_after_child && "$@"; } 2>&1 | tee -a "$name.log" >&2 || {
     (($? == 137)) && die "that step was killed, most likely for lack of memory. Try a lower --nj."
     die "that step failed. Its log is $PWD/$name.log."
   }
