@@ -8,9 +8,9 @@ import glob
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bbos_asr.errors import BbosError, InputError
@@ -87,16 +87,30 @@ def write_together(
         paths |= {path.relative_to(folder) for each in stale for path in Path(folder).glob(each)}
         ordered = sorted(paths, key=lambda path: [path.match(each) for each in reversed(last)])
         names = list(map(str, ordered))
-        publish(Path(folder), lambda: move_in(scratch, Path(folder), names))
+        with publishing(Path(folder)):
+            move_in(scratch, Path(folder), names)
 
 
-def publish(folder: Path, change: Callable[[], None]) -> None:
+@contextmanager
+def publishing(folder: Path) -> Iterator[None]:
     """Change a folder while no other run does, and to the end even if a signal comes."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # not every network file system can lock a folder
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        with ThreadPoolExecutor(1) as executor:  # signals interrupt the main thread alone
-            executor.submit(change).result()
+        with _signals_held():
+            yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    with ExitStack() as stack:
+        postponed = stack.enter_context(ExitStack())
+        for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            with suppress(ValueError):  # only the main thread has handlers, and is interrupted
+                if (handler := signal.getsignal(ending)) is not None:
+                    signal.signal(ending, lambda n, _: postponed.callback(signal.raise_signal, n))
+                    stack.callback(signal.signal, ending, handler)
+        yield

@@ -13,7 +13,7 @@ from zlib_ng import gzip_ng
 
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
-from bbos_asr.scratch import move_in, publish, scratch_folder
+from bbos_asr.scratch import move_in, publishing, scratch_folder
 
 RECORD = ".written.json"
 
@@ -121,7 +121,8 @@ def result_folder(
     try:
         with scratch_folder(folder, "files", path) as scratch:
             yield (staging := Staging(folder, scratch, protected))
-            publish(folder, lambda: staging.publish(last))
+            with publishing(folder):
+                staging.publish(last)
     finally:
         if is_new:
             with suppress(OSError):

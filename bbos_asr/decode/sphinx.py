@@ -64,18 +64,21 @@ def decode_shard(folder: Path, shard: Shard) -> list[bytes]:
     """An SLF lattice with acoustic scores alone for each span, with the LM kept in `folder`."""
     segments = read_segments(*shard)
     with _decoder_lock:
-        return [_lattice(_decoder(folder), samples.tobytes()) for samples in segments]
+        return [_lattice(folder, samples.tobytes()) for samples in segments]
 
 
-def _lattice(decoder: Any, pcm: bytes) -> bytes:
+def _lattice(folder: Path, pcm: bytes) -> bytes:
     if not pcm:
         return EMPTY_LATTICE
+    decoder = _decoder(folder)
     decoder.reinit_feat()  # or the noise estimate would depend on the utterance before
     decoder.start_utt()
     decoder.process_raw(pcm, full_utt=True)
     decoder.end_utt()
     if (lattice := decoder.get_lattice()) is None:
         return EMPTY_LATTICE
-    with tempfile.NamedTemporaryFile() as file:
+    with tempfile.NamedTemporaryFile(dir=folder) as file:
         lattice.write_htk(file.name)
-        return file.read()
+        text = file.read()
+        file.write(b"\n")  # this fails on a full disk, which pocketsphinx does not report
+    return text
