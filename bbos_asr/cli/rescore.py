@@ -38,7 +38,7 @@ def _named_weights(_: click.Context, __: click.Parameter, given: tuple[str]) -> 
     multiple=True,
     metavar="NAME=W",
     callback=_named_weights,
-    help="The weight of lm1, lm2, ..., oov, or a column of an N-best table.",
+    help="The weight of lm1, lm2, ..., oov, unigram, or a column of an N-best table.",
 )
 @click.option("--weights", type=FILE, help="The weights.json of an earlier run.")
 @click.option("--tune", metavar="DEV_INPUT", help="Tune the weights that are not given on this.")

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bbos_asr.decode.checks import check_fit
-from bbos_asr.decode.formats.k2 import NO_LM_SCORES, from_tensors, to_tensors
+from bbos_asr.decode.formats.k2 import from_tensors, to_tensors
 from bbos_asr.decode.k2_engine import import_k2
 from bbos_asr.decode.rescorer import Notes, Rescorer
 from bbos_asr.decode.rescoring import log_notes
 from bbos_asr.decode.weights import Weights
-from bbos_asr.errors import InputError
 from bbos_asr.lm.k2_files import Ragged
 
 _RESCORED = ("arcs", "aux_labels", "lm_scores")
@@ -49,8 +48,6 @@ def rescore_fsas(lattice: Any, rescorer: Rescorer, weights: Weights | float = 1.
         return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
 
     given = lattice.as_dict()
-    if "lm_scores" not in given and rescorer.graph_costs != "keep":
-        raise InputError(f"{NO_LM_SCORES} If the graph has no LM, pass graph_costs='keep'.")
     tensors = {name: as_array(given[name]) for name in _RESCORED if name in given}
     lattices = from_tensors(tensors, rescorer.table)
     weights = rescorer.completed(weights if isinstance(weights, Weights) else Weights(weights))

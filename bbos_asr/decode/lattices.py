@@ -77,6 +77,8 @@ class Origin:
     path: str | None = None
     lm_weight: float = 10.0
     word_penalty: float = 0.0
+    may_hide_lm: bool = False
+    """Whether a decoding graph's LM, if it had one, is part of the acoustic costs."""
 
 
 @dataclass(frozen=True)

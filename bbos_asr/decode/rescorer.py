@@ -19,7 +19,8 @@ from bbos_asr.decode.models import Models, SentFile, for_sending, load_models, l
 from bbos_asr.decode.paths import Paths, best_paths, list_entries
 from bbos_asr.decode.topology import END, sort_arcs
 from bbos_asr.decode.transitions import Term, Transitions
-from bbos_asr.decode.weights import OOV, Weights
+from bbos_asr.decode.unigrams import oov_surcharge, unigram_cost, wants_unigram
+from bbos_asr.decode.weights import OOV, UNIGRAM, Weights
 from bbos_asr.decode.words import WordsLike, WordTable
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
@@ -132,11 +133,21 @@ class Rescorer:
             return [f"{OOV}{k + 1}" for k in range(len(self.lms))]
         return [OOV] if self.lms else []
 
+    @property
+    def own_columns(self) -> list[str]:
+        return [*self.lm_columns, *self.oov_columns, UNIGRAM] if self.lms else []
+
+    def oov_weights(self) -> dict[str, float]:
+        """Weights for `oov_columns` that offset the unknown word's standing for many words."""
+        surcharges = np.array([oov_surcharge(lm) for lm in self.models.new]) / max(len(self.lms), 1)
+        shares = surcharges if len(self.oov_columns) > 1 else [surcharges.sum()]
+        return {name: round(float(w), 2) for name, w in zip(self.oov_columns, shares, strict=False)}
+
     def completed(self, weights: Weights, extra_columns: Collection[str] = ()) -> Weights:
         """`weights` with equal shares for the models, where it has none."""
         defaults = {name: 1 / len(self.lms) for name in self.lm_columns}
         defaults |= dict.fromkeys(self.oov_columns, 0.0)
-        known = [*defaults, *extra_columns]
+        known = [*self.own_columns, *extra_columns]
         if unknown := weights.columns.keys() - known:
             raise InputError(
                 f"there is a weight for {min(unknown)}, but the columns are: "
@@ -147,7 +158,7 @@ class Rescorer:
     def folded(self, lattices: Lattices, weights: Weights) -> Lattices:
         """Rescored lattices with the models' weighted columns as one LM cost, ready to write."""
         costs = dict(lattices.arcs.costs)
-        for name in (*self.lm_columns, *self.oov_columns):
+        for name in (name for name in self.own_columns if name in lattices.arcs.costs):
             costs[LM] = costs.get(LM, 0.0) + weights.columns.get(name, 0.0) * costs.pop(name)
         return weights.attached_to(lattices.with_costs(costs))
 
@@ -165,6 +176,13 @@ class Rescorer:
                 "the graph costs here include the first pass's LM, and --lm would be counted on "
                 "top of it. Name that LM with --old-lm ARPA|G.fst, "
                 "or choose --graph-costs keep|drop.",
+                lattices.origin.path,
+            )
+        if lattices.origin.may_hide_lm and self.graph_costs != "keep":
+            raise InputError(
+                "there are no `lm_scores`, so the decoding graph's LM cannot be told from the "
+                "acoustic scores. Set graph.lm_scores = graph.scores.clone() before decoding, "
+                "or choose --graph-costs keep if the graph has no LM.",
                 lattices.origin.path,
             )
         return carries_lm and self.old_lm is not None
@@ -190,7 +208,10 @@ class Rescorer:
         terms = self.terms(lattices, weights)
         new, old = terms[: len(self.lms)], terms[len(self.lms) :]
         unknown_to = np.array([term.word_ids == UNK for term in new]) & (lattices.labels > 0)
-        kept = lattices.with_costs(self._kept_costs(lattices, bool(old), unknown_to))
+        costs = self._kept_costs(lattices, bool(old), unknown_to)
+        if UNIGRAM in weights.columns or wants_unigram(self.models.new, lattices):
+            costs[UNIGRAM] = unigram_cost(self.models.new, lattices)
+        kept = lattices.with_costs(costs)
         transitions = Transitions(terms)
         expansion = self._expand(kept, transitions, weights)
 
@@ -214,11 +235,8 @@ class Rescorer:
         return _with_first_pass(lattices, expansion, arcs, layout.pathless), notes
 
     def _with_sentence_scores(self, lists: Lattices) -> Lattices:
-        own = [*self.lm_columns, *self.oov_columns]
-        if taken := lists.arcs.costs.keys() & [*own, *self.scores] | self.scores.keys() & [
-            *own,
-            LM,
-        ]:
+        own, given, scored = set(self.own_columns), set(lists.arcs.costs), set(self.scores)
+        if taken := given & (own | scored) | scored & (own | {LM}):
             raise InputError(f"rename the column {min(taken)}: it is taken.", lists.origin.path)
         if not self.scores:
             return lists
@@ -265,9 +283,8 @@ def _with_first_pass(
     """The expanded lattices, with the original in place of each one that failed."""
     old = lattices.arcs
     kept = np.repeat(failed, np.diff(lattices.arc_offsets))
-    if (
-        not old.graph_cost.any()
-    ):  # a word penalty that suits an LM would upset a ranking without one
+    # A word penalty that suits an LM would upset a ranking without one.
+    if not old.graph_cost.any():
         kept &= np.isin(np.arange(len(old)), best_paths(lattices, old.costs[ACOUSTIC]).arcs)
     costs = old.costs | {GRAPH: np.zeros(len(old)), LM: old.graph_cost}
     shift = 1 + max(

@@ -6,7 +6,7 @@ import json
 import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -18,6 +18,7 @@ from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Lattices
 from bbos_asr.decode.outputs import HYPOTHESES, Job, Outputs
 from bbos_asr.decode.reading import read_lattices
 from bbos_asr.decode.rescorer import Notes, Rescorer
+from bbos_asr.decode.unigrams import are_graphless_lists
 from bbos_asr.decode.weights import (
     Grid,
     Weights,
@@ -150,6 +151,8 @@ def _starting_weights(
         saved = read_weights(saved)
     weights = saved or default_weights(first.origin, lm_weight, word_penalty)
     extra = _extra_columns(first, rescorer)
+    if saved is None and lm_weight is None and are_graphless_lists(first) and weights.lm_weight < 1:
+        weights = replace(weights, columns=rescorer.oov_weights())
     own = folder_weights(source) or weights
     weights = Weights(
         weights.lm_weight if lm_weight is None else lm_weight,

@@ -17,6 +17,8 @@ from bbos_asr.kernel import Floats
 
 OOV = "oov"
 """The column that counts words outside a new model's vocabulary."""
+UNIGRAM = "unigram"
+"""The column of the new models' costs with no history."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from bbos_asr.lm.symbols import Symbols, kaldi_symbols, read_symbols, write_symb
 log = logging.getLogger(__name__)
 
 _ZIP_MAGIC = b"PK\x03\x04"
+_FOREIGN_BINARIES = {b"mmap lm ": "a KenLM binary", b"\0B<Const": "Kaldi's G.carpa"}
 _FORMAT_OF_NAME = re.compile(r"\.(arpa|fst|pt)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 
 
@@ -36,10 +37,11 @@ def load_model(path: StrPath, symbols: Symbols | None = None) -> LanguageModel:
                 symbols = read_symbols(_symbols_beside(path))
             is_fst = start.startswith(openfst.MAGIC)
             return read_fst(stream, path, symbols) if is_fst else read_k2(path, symbols)
-        if start.startswith(b"mmap lm "):
-            raise InputError(
-                "this is a KenLM binary. Give the ARPA file that it was built from.", path
-            )
+        for magic, name in _FOREIGN_BINARIES.items():
+            if start.startswith(magic):
+                raise InputError(
+                    f"this is {name}. Give the ARPA file that it was built from.", path
+                )
         from bbos_asr.lm.arpa.reader import read_arpa
 
         return read_arpa(stream, path)

@@ -91,6 +91,32 @@ def test_an_unknown_word_pays_for_being_unknown(bbos, here):
         assert "outside the LM's vocabulary: X" in result.stderr
 
 
+def test_by_default_a_misspelling_is_no_likelier_than_the_rarest_word(bbos, here):
+    folder = here({"table": "utterance score text\nu1 -4.1 X\nu1 -4 B\n"})
+    here({"open": unigram(A=-0.5, B=-4, unk=-1)})
+    bbos("rescore", "table", "--lm", "open", "-o", "out")
+    assert read_hypotheses(folder / "out/hyp.txt") == {"u1": ["B"]}
+    assert graph_costs("out") == pytest.approx({"X": 5 * LN10, "B": 5 * LN10}, abs=0.01)
+
+
+def test_tuning_takes_out_word_frequencies_that_the_recogniser_knew(bbos, here):
+    """Scores hold the unigram already, so only its ratio to the bigram ranks all three rightly."""
+    bigram = unigram(A=-0.5, B=-2.5, X=-1).replace("\n\n\\1", "\nngram 2=2\n\n\\1")
+    bigram = bigram.replace("\\end", "\\2-grams:\n-1.5\tX B\n-0.5\tX A\n\n\\end")
+    lists = list(enumerate([("X A", "X B", "X B"), ("B", "A", "B"), ("A", "B", "A")] * 10))
+    rows = "".join(f"u{i} 0 {first}\nu{i} -1 {second}\n" for i, (first, second, _) in lists)
+    folder = here({"bigram": bigram, "table": f"utterance score text\n{rows}"})
+    here({"ref": "".join(f"u{i} {said}\n" for i, (*_, said) in lists)})
+    tuning = "rescore", "table", "--lm", "bigram", "--tune", "table", "--tune-ref", "ref"
+    bbos(*tuning, "--weight", "unigram=0", "-o", "without")
+    bbos(*tuning, "-o", "out")
+    bbos("rescore", "table", "--lm", "bigram", "--weights", "out/weights.json", "-o", "again")
+    errors = [count_errors(folder / f"{n}/hyp.txt", folder / "ref") for n in ("without", "again")]
+    assert errors == [10, 0]
+    weight = json.loads((folder / "out/weights.json").read_text())["columns"]["unigram"]
+    assert graph_costs("out")["X B"] == pytest.approx((3.5 + weight * 3.5) * LN10, abs=1e-3)
+
+
 @pytest.mark.parametrize("models", ["--lm closed --old-lm old", "--lm old --old-lm closed"])
 def test_an_emptied_lattice_keeps_its_first_pass_and_is_named(bbos, here, engine, models):
     folder = here({"ark": LATTICE + "u2\n0 1 3 7,1,1\n1 2 1 1,2,1\n1 2 2 1,1,1\n2\n\nu3\n\n"})
@@ -165,6 +191,8 @@ BAD = [
     ("x", {"x/a.slf": SLF, "x/b": SLF.replace("\n", "\r")}, "b: the lines here end in CR"),
     ("table --weights ref", {}, "these are not weights"),
     ("table --lm new --weight lm2=1", {}, "weight for lm2"),
+    ("table --lm carpa", {"carpa": b"\0B<ConstArpaLm> "}, "G.carpa"),
+    ("table --lm klm", {"klm": b"mmap lm \0"}, "KenLM binary"),
     ("table --weight oov", {}, "NAME=NUMBER"),
     ("table --lm-weight nan", {}, "must be finite"),
     ("table --grid --grid-weights -1", {}, "must not be negative"),

@@ -109,8 +109,9 @@ def test_a_graphs_lm_is_not_counted_twice(system, library, bbos, tmp_path):
         rescore_fsas(lattice, Rescorer(**models))
     assert len(rescore_fsas(lattice, Rescorer(**models, graph_costs="keep")).hypotheses) == 3
     library("torch").save(lattice.as_dict(), tmp_path / "a.pt")
-    done = bbos("rescore", tmp_path / "a.pt", "--words", models["words"], "-o", tmp_path / "out")
-    assert "no `lm_scores`" in done.stderr
+    command = "rescore", tmp_path / "a.pt", "--words", models["words"], "-o", tmp_path / "out"
+    bbos(*command)
+    assert "no `lm_scores`" in bbos(*command, "--lm", models["lms"], fails=True).stderr
 
 
 def test_an_utterance_that_the_search_lost_keeps_its_place(system, library, engine):

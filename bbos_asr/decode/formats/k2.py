@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,13 +15,6 @@ from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.k2_files import Ragged
 from bbos_asr.lm.sorting import spans
-
-log = logging.getLogger(__name__)
-
-NO_LM_SCORES = (
-    "there are no `lm_scores`, so the decoding graph's LM cannot be told from the acoustic scores. "
-    "Set graph.lm_scores = graph.scores.clone() before decoding."
-)
 
 
 def pack_fsas(first_node: Ints, source: Ints, target: Ints, label: Ints, score: Floats) -> Ints:
@@ -58,7 +50,8 @@ def from_tensors(
     ids: Sequence[str] | None = None,
 ) -> Lattices:
     try:
-        origin = Origin("k2", path, float(tensors.get("lm_weight", 1.0)))
+        may_hide_lm = "aux_labels" in tensors and "lm_scores" not in tensors
+        origin = Origin("k2", path, float(tensors.get("lm_weight", 1.0)), may_hide_lm=may_hide_lm)
         with np.errstate(all="ignore"):  # NaN is reported with its lattice's name later
             loose = _loose(tensors, ids or tensors.get("ids"), file_id(path or "lattice"))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -66,8 +59,6 @@ def from_tensors(
             f"these are not k2 lattices ({error}). Save them with torch.save(fsa.as_dict(), path).",
             path,
         ) from error
-    if path and "aux_labels" in tensors and "lm_scores" not in tensors:
-        log.warning("%s: %s", path, NO_LM_SCORES)
     return loose.checked(table, origin)
 
 

@@ -98,7 +98,7 @@ def _parts(blocks: Iterator[Block], path: StrPath) -> Iterator[tuple[str, Block]
         )
     raise InputError(
         "this is no language model: no line reads \\data\\. Give an ARPA file, a model that "
-        "bbos-asr wrote, or a G.fst.",
+        "bbos-asr wrote, or a binary G.fst or G.pt.",
         *(path, last_line),
     )
 
