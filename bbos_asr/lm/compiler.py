@@ -13,13 +13,14 @@ from bbos_asr.lm.ngram.fitting import fit_ngrams, union_of_ngrams
 from bbos_asr.lm.ngram.growing import grow
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.pruning import check_room, prune, shorten
-from bbos_asr.lm.ngram.training import check_order
+from bbos_asr.lm.ngram.training import MAX_TRAINING_ORDER, check_order
 
-DEFAULT_ORDER = 3
+DEFAULT_ORDER = 4
 _DEFAULT_GROWTH = 2  # unseen n-grams for each seen one
 _MOST_DEFAULT_GROWTH = 10_000_000
-_PROPOSALS_PER_PLACE = 1.5
-_BIGRAM_SHARE = 0.4
+_PROPOSALS_PER_PLACE = 1.8
+_PROPOSALS_BY_ORDER = np.array([6, 5, *2 * 0.5 ** np.arange(MAX_TRAINING_ORDER)])  # from bigrams up
+_LEAST_USES = 0.4  # of a history in `max_ngrams` tokens: a rarer one's n-grams would be pruned
 
 
 def compile_ngrams(
@@ -28,7 +29,7 @@ def compile_ngrams(
     """A back-off n-gram that stands in for `model`, of at most this order and size.
 
     An n-gram stays as it is, and a mixture of n-grams is merged. Any other model is approximated,
-    by default with a trigram of three times as many n-grams as its text showed.
+    by default with a 4-gram, three times the size of a trigram of its text.
     """
     if order is not None:
         check_order(order)
@@ -39,7 +40,8 @@ def compile_ngrams(
         raise InputError("a grammar does not list its n-grams. Give the model that it came from.")
     ngrams = [leaf for leaf in leaves if isinstance(leaf, NgramModel)]
     if len(ngrams) < len(leaves):
-        return _approximated(model, order or DEFAULT_ORDER, max_ngrams)
+        own_order = max(getattr(leaf, "order", DEFAULT_ORDER) for leaf in leaves)
+        return _approximated(model, order or min(own_order, DEFAULT_ORDER), max_ngrams)
     if not isinstance(model, NgramModel):
         model = fit_ngrams(model, union_of_ngrams(ngrams, model.vocabulary))
     model = shorten(model, order or model.order)
@@ -58,9 +60,8 @@ def _approximated(model: LanguageModel, order: int, max_ngrams: int | None) -> N
     seen = trie_with_suffixes(len(model.vocabulary), rows)[0]
     del rows
     if max_ngrams is None:
-        max_ngrams = len(seen.word) + min(_DEFAULT_GROWTH * len(seen.word), _MOST_DEFAULT_GROWTH)
-    shares = np.array([_BIGRAM_SHARE, 1 - _BIGRAM_SHARE, *0.2 * 0.5 ** np.arange(order)])[
-        : order - 1
-    ]
-    proposals = shares / max(shares.sum(), 1e-9) * _PROPOSALS_PER_PLACE * max_ngrams
-    return prune(grow(model, seen, proposals.astype(int).tolist()), max_ngrams=max_ngrams)
+        size = seen.nodes_of(min(order, 3))[1]
+        max_ngrams = size + min(_DEFAULT_GROWTH * size, _MOST_DEFAULT_GROWTH)
+    shares = _PROPOSALS_BY_ORDER[: order - 1]
+    proposals = [int(share / shares.sum() * _PROPOSALS_PER_PLACE * max_ngrams) for share in shares]
+    return prune(grow(model, seen, proposals, _LEAST_USES / max_ngrams), max_ngrams=max_ngrams)

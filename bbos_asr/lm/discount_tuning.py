@@ -41,25 +41,23 @@ def tune_parameters(
     initial: list[Parameters],
     *,
     denominators: bool = False,
-    weights: Floats | None = None,
     others: Floats | None = None,
 ) -> list[Parameters]:
     """Tune the discounts, and with `denominators` the other two parameters as well.
 
     `base` is each token's probability below level 0. The likelihood is that of
-    `P(token) + others`, for a model that will be mixed, with each token counted `weights` times.
+    `P(token) + others`, for a model that will be mixed.
     """
     from scipy.optimize import minimize
 
     start = np.array(initial, np.float64)
-    weights = np.ones(len(base)) if weights is None else weights
     others = np.zeros(len(base)) if others is None else others
-    scale = max(weights.sum(), 1.0)
+    scale = max(len(base), 1)
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         values, gradient = flat.reshape(start.shape), np.zeros(start.shape)
         below = np.empty(len(start) + 1)
-        loss = _loss(statistics, base, weights, others, values, below, gradient)
+        loss = _loss(statistics, base, others, values, below, gradient)
         pull = _PRIOR_STRENGTH * (values - start)
         loss += 0.5 * float((pull * (values - start)).sum())
         return loss / scale, (gradient + pull).ravel() / scale
@@ -121,7 +119,6 @@ def _raise_all(statistics: Floats, values: Floats, probs: Floats) -> None:
 def _loss(
     statistics: Floats,
     base: Floats,
-    weights: Floats,
     others: Floats,
     values: Floats,
     below: Floats,
@@ -134,8 +131,8 @@ def _loss(
         for level in range(len(values)):
             below[level + 1] = _raised(statistics[token, level], values[level], below[level])
         probability = below[len(values)] + others[token] + 1e-30
-        loss -= weights[token] * np.log(probability)
-        slope = -weights[token] / probability
+        loss -= np.log(probability)
+        slope = -1 / probability
         for level in range(len(values) - 1, -1, -1):
             s, v = statistics[token, level], values[level]
             if s[4] > 0:

@@ -36,6 +36,10 @@ class WindowModel(LanguageModel):
     history_words: int
 
     @property
+    def order(self) -> int:
+        return self.history_words + 1
+
+    @property
     def exact_merging(self) -> bool:  # type: ignore[override]
         return self.history_words <= MERGED_WORDS
 

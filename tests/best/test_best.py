@@ -60,6 +60,17 @@ def test_with_room_for_every_ngram_growing_recovers_the_source(order):
         )
 
 
+def test_growing_passes_over_the_ngrams_of_rare_histories():
+    lines = toy_text(300)
+    source = train_ngram(lines, order=4)
+    grown = grow(source, source.trie, [0, 0, 0], least_share=0.002)
+    assert 0 < grown.ngram_counts[3] < source.ngram_counts[3]
+    for order in (3, 4):
+        shorter = set(map(tuple, grown.trie.rows(order - 1).tolist()))
+        assert all(tuple(row[1:]) in shorter for row in grown.trie.rows(order).tolist())
+    assert_sums_to_one(grown, lines[:20], tolerance=1e-4)
+
+
 def test_a_lower_order_is_refitted_and_not_just_cut_off():
     train, test = toy_text(3000), toy_text(500, seed=1)
     bigram = compile_ngrams(train_ngram(train, order=4), order=2)
@@ -92,6 +103,7 @@ def test_a_tiny_parsed_text_trains_and_compiles(sentences, order, bbos, tmp_path
     done = bbos("train", "best", tmp_path / "train.conllu", *options, "-o", tmp_path / "lm.arpa")
     assert "SuperARV" in done.stdout
     model = load_model(tmp_path / "lm.arpa")
+    assert model.order == min(order, 4)
     assert_sums_to_one(model, lines, tolerance=1e-4)
     assert np.isfinite(perplexity(model, lines).ppl)
 

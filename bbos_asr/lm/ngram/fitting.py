@@ -9,33 +9,41 @@ from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
 from bbos_asr.lm.ngram.model import NgramModel, back_off, from_log10
 from bbos_asr.lm.ngram.trie import ROOT, Trie, TrieBuilder, build_trie, link_suffixes, union
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
-from bbos_asr.parallel import for_ranges
+from bbos_asr.parallel import for_ranges, thread_map
+from bbos_asr.progress import track
 
+_NGRAMS_PER_BATCH = 1 << 16
 _NO_MASS = 1e-7  # what float32 weights cannot tell from zero
 
 
 def fit_ngrams(model: LanguageModel, trie: Trie) -> NgramModel:
     """Each n-gram gets the model's probability; back-off weights make each history sum to one."""
-    log10_prob = np.zeros(len(trie.word), np.float32)
-    parent = trie.parents()
+    orders = [log10_probs_of_order(model, trie, order) for order in range(1, trie.order + 1)]
+    return normalised(model.vocabulary, trie, np.concatenate([np.zeros(1, np.float32), *orders]))
 
-    def fit_subtrees(first: int, stop: int) -> None:
-        """All n-grams that begin with the unigrams from `first` to `stop`."""
+
+def log10_probs_of_order(model: LanguageModel, trie: Trie, order: int) -> Floats:
+    """What the model gives each n-gram of one order, knowing only the n-gram's own words."""
+    parent, (start, stop) = trie.parents(), trie.nodes_of(order)
+
+    def score(first: int) -> Floats:
         scorer = model.scorer()
-        states = np.full(stop - first, scorer.no_history, np.int64)
-        for order in range(1, trie.order + 1):
-            log10_prob[first:stop], states = scorer.advance(states, trie.word[first:stop])
-            if order == 1 and first <= 1 + BOS < stop:
-                states[1 + BOS - first] = scorer.start
-            if order < trie.order:
-                children = int(trie.first_child[first]), int(trie.first_child[stop])
-                states = states[parent[slice(*children)] - first]
-                first, stop = children
 
-    first, stop = trie.nodes_of(1)
-    for_ranges(fit_subtrees, first, stop, step=max((stop - first) * (1 << 16) // len(trie.word), 1))
-    log10_prob[1 + BOS] = IMPOSSIBLE_LOG10_PROB
-    return normalised(model.vocabulary, trie, log10_prob)
+        def states_before(nodes: Ints) -> Ints:
+            if parent[nodes[0]] == ROOT:
+                return np.full(len(nodes), scorer.no_history)
+            is_new = np.diff(parent[nodes], prepend=-1) > 0
+            histories = parent[nodes[is_new]]
+            states = scorer.advance(states_before(histories), trie.word[histories])[1]
+            return np.where(histories == 1 + BOS, scorer.start, states)[np.cumsum(is_new) - 1]
+
+        nodes = np.arange(first, min(first + _NGRAMS_PER_BATCH, stop))
+        log10_probs = scorer.advance(states_before(nodes), trie.word[nodes])[0]
+        return np.where(nodes == 1 + BOS, IMPOSSIBLE_LOG10_PROB, log10_probs).astype(np.float32)
+
+    batches = range(start, stop, _NGRAMS_PER_BATCH)
+    scored = track(thread_map(score, batches), f"Scoring {order}-grams", len(batches))
+    return np.concatenate([np.zeros(0, np.float32), *scored])
 
 
 def normalised(vocabulary: Vocabulary, trie: Trie, log10_prob: Floats) -> NgramModel:

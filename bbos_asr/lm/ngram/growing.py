@@ -5,52 +5,50 @@ from __future__ import annotations
 import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, tight_kernel
-from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
-from bbos_asr.lm.ngram.fitting import normalised
+from bbos_asr.lm.model import LanguageModel
+from bbos_asr.lm.ngram.fitting import fit_ngrams, log10_probs_of_order, normalised
 from bbos_asr.lm.ngram.marginals import marginals
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import Trie, TrieBuilder, find_children
 from bbos_asr.lm.sorting import count_pairs, rank_pairs, spans
 from bbos_asr.lm.vocabulary import BOS, EOS
-from bbos_asr.parallel import thread_map
-from bbos_asr.progress import track
 
 _STEPS_PER_DECADE = 200
-_NGRAMS_PER_BATCH = 1 << 16
 
 
-def grow(source: LanguageModel, seen: Trie, proposals: list[int]) -> NgramModel:
+def grow(
+    source: LanguageModel, seen: Trie, proposals: list[int], least_share: float = 0.0
+) -> NgramModel:
     """The `seen` n-grams, which hold every suffix, and some of each order from 2 that are likely.
 
     Each order is proposed by the one below: its histories by how often the text of that shorter
-    model shows them, and their words by its probabilities. The source then scores them all.
+    model shows them, and their words by its probabilities. The source then scores them all, but
+    for seen n-grams whose history has less than `least_share` of that text.
     """
-    builder, words = TrieBuilder(len(source.vocabulary)), np.arange(len(source.vocabulary))
-    scorer = source.scorer()
-    unigrams = scorer.advance(np.full(len(words), scorer.no_history), words)[0]
-    unigrams[BOS] = IMPOSSIBLE_LOG10_PROB
-    log10_prob = np.append(0, unigrams).astype(np.float32)
-    model = normalised(source.vocabulary, builder.finish(), log10_prob)
+    builder = TrieBuilder(len(source.vocabulary))
+    model = fit_ngrams(source, builder.finish())
     seen_parent, node_of_seen = seen.parents(), np.arange(len(seen.word), dtype=np.int32)
     for order, count in enumerate(proposals, 2):
+        share = marginals(model).of_ngram
+        share[1 + BOS] = share[1 + EOS]
         own = slice(*seen.nodes_of(order))
-        of_seen = node_of_seen[seen_parent[own]], seen.word[own]
-        both = map(np.concatenate, zip(of_seen, _likeliest(model, count), strict=True))
+        history, word = node_of_seen[seen_parent[own]], seen.word[own]
+        is_wanted = (share[history] >= least_share) & (node_of_seen[seen.suffix[own]] >= 0)
+        of_seen = np.where(is_wanted, history, np.int32(-1)), word
+        both = map(np.concatenate, zip(of_seen, _likeliest(model, share, count), strict=True))
         builder.add_order(*count_pairs(*both)[:2])
         trie = builder.finish()
-        node_of_seen[own] = find_children(trie, *of_seen)
-        log10_prob = np.concatenate([log10_prob, *_highest_order_scores(source, trie)])
+        node_of_seen[own] = find_children(trie, history, word)
+        log10_prob = np.append(model.log10_prob, log10_probs_of_order(source, trie, order))
         model = normalised(source.vocabulary, trie, log10_prob)
     return model
 
 
-def _likeliest(model: NgramModel, count: int) -> tuple[Ints, Ints]:
+def _likeliest(model: NgramModel, share: Floats, count: int) -> tuple[Ints, Ints]:
     """At most `count` histories and words, one order up. Their suffixes are all listed."""
     trie = model.trie
     first, stop = trie.nodes_of(trie.order)
-    word, of_ngram = trie.word[first:stop], marginals(model).of_ngram[first:stop]
-    if trie.order == 1:
-        of_ngram[BOS] = of_ngram[EOS]
+    word, of_ngram = trie.word[first:stop], share[first:stop]
     history_cost = _steps(np.log10(np.maximum(of_ngram * (word != EOS), 1e-38)))
     # With each shorter history's words in order of cost, a history takes a run of them.
     cost = _steps(model.log10_prob[first:stop])
@@ -64,33 +62,12 @@ def _likeliest(model: NgramModel, count: int) -> tuple[Ints, Ints]:
         _count_within(cost, starts, stops, limit - history_cost, sizes)
         affordable, too_dear = (limit, too_dear) if sizes.sum() <= count else (affordable, limit)
     _count_within(cost, starts, stops, affordable - history_cost, sizes)
-    return np.arange(first, stop, dtype=np.int32).repeat(sizes), word[
-        cheapest[spans(starts, sizes)]
-    ]
+    histories = np.arange(first, stop, dtype=np.int32).repeat(sizes)
+    return histories, word[cheapest[spans(starts, sizes)]]
 
 
 def _steps(log10_probs: Floats) -> Ints:
     return (-log10_probs.clip(-38, 0) * _STEPS_PER_DECADE).astype(np.int32)
-
-
-def _highest_order_scores(source: LanguageModel, trie: Trie) -> list[Floats]:
-    parent = trie.parents()
-
-    def score(first: int) -> Floats:
-        scorer = source.scorer()
-
-        def states_before(nodes: Ints) -> Ints:
-            histories, which = np.unique(parent[nodes], return_inverse=True)
-            if histories[0] == 0:
-                return np.full(len(nodes), scorer.no_history)
-            states = scorer.advance(states_before(histories), trie.word[histories])[1]
-            return np.where(histories == 1 + BOS, scorer.start, states)[which]
-
-        nodes = np.arange(first, min(first + _NGRAMS_PER_BATCH, len(trie.word)))
-        return scorer.advance(states_before(nodes), trie.word[nodes])[0].astype(np.float32)
-
-    batches = range(*trie.nodes_of(trie.order), _NGRAMS_PER_BATCH)
-    return list(track(thread_map(score, batches), f"Scoring {trie.order}-grams", len(batches)))
 
 
 @tight_kernel
