@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
@@ -80,8 +82,21 @@ class Workers:
         else:
             import loky  # unlike multiprocessing, it needs no __main__ guard in the user's script
 
-            with loky.ProcessPoolExecutor(self.jobs) as executor:
+            with loky.ProcessPoolExecutor(
+                self.jobs, initializer=_end_with_parent, initargs=[os.getpid()]
+            ) as executor:
                 yield executor, lambda: self.jobs
+
+
+def _end_with_parent(parent: int) -> None:
+    """Or the workers of a killed command would keep their memory, and its pipes open, for good."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def thread_map(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:

@@ -5,6 +5,8 @@ import os
 import resource
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 import wave
 from contextlib import contextmanager
@@ -192,6 +194,18 @@ def test_a_folder_is_locked_while_files_move_in(command):
 def test_a_killed_worker_gets_a_message():
     with pytest.raises(BbosError, match="worker process died"):
         list(Workers(2).map(signal.raise_signal, [signal.SIGKILL]))
+
+
+def test_workers_end_when_their_parent_is_killed():
+    program = """
+import os
+from bbos_asr.parallel import Workers
+for _ in Workers(2).map(abs, range(9)):
+    os.kill(os.getpid(), 9)
+"""
+    # The output's pipe closes only once every worker has ended.
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGKILL
 
 
 def test_a_sweep_overwrites_only_an_earlier_sweep(bbos, library):
