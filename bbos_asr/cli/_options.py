@@ -5,10 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import click
 
+from bbos_asr.errors import InputError
+from bbos_asr.files import check_apart
 from bbos_asr.parallel import Workers, available_cores
 
 Command = Callable[..., Any]
@@ -36,8 +40,24 @@ class Numbers(click.ParamType):
         return numbers
 
 
-def output_option(metavar: str, help: str) -> Callable[[Command], Command]:
-    return click.option("-o", "--output", required=True, metavar=metavar, help=help)
+def output_option(metavar: str, help: str, folder: bool = False) -> Callable[[Command], Command]:
+    """Add `-o`, which may not name a file that the command reads, nor a folder unless `folder`."""
+
+    def add(command: Command) -> Command:
+        @click.option("-o", "--output", required=True, metavar=metavar, help=help)
+        @functools.wraps(command)
+        def with_output(*args: Any, **kwargs: Any) -> Any:
+            given = dict(click.get_current_context().params)
+            output = given.pop("output")
+            if not folder and Path(output).is_dir():  # said now, and not after the long work
+                raise InputError("this is a folder. Name a file to write.", output)
+            values = chain(*(v if isinstance(v, tuple) else [v] for v in given.values()))
+            check_apart(output, *(value for value in values if isinstance(value, str)))
+            return command(*args, **kwargs)
+
+        return with_output
+
+    return add
 
 
 def workers_options(command: Command) -> Command:

@@ -14,7 +14,7 @@ from bbos_asr.cli._options import Numbers, output_option
 @lattice.words_option
 @lattice.ctm_option
 @lattice.frame_shift_option
-@output_option("DIR", "Gets hyp.txt.")
+@output_option("DIR", "Gets hyp.txt.", folder=True)
 def command(**given: Any) -> None:
     """Combine systems into the hypotheses of least Bayes risk.
 

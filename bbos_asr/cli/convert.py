@@ -32,7 +32,7 @@ from bbos_asr.cli._options import output_option, workers_options
     "--compact/--no-compact", default=True, help="Kaldi's CompactLattice, or its Lattice."
 )
 @lattice.frame_shift_option
-@output_option("OUT", "A file, or a folder for slf and espnet.")
+@output_option("OUT", "A file, or a folder for slf and espnet.", folder=True)
 @workers_options
 def command(**given: Any) -> None:
     """Convert lattices or N-best lists to another format, keeping their costs apart.

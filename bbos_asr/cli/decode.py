@@ -15,7 +15,7 @@ from bbos_asr.parallel import Workers
     metavar="MODEL",
     help="The language model. One that is no n-gram is compiled for the search.",
 )
-@output_option("DIR", "Gets an SLF lattice for each utterance, and hyp.txt.")
+@output_option("DIR", "Gets an SLF lattice for each utterance, and hyp.txt.", folder=True)
 @click.option("--lattice-beam", default=8.0, help="Keep paths within so many nats of the best.")
 @workers_options
 def command(manifests: str, lm: str, output: str, lattice_beam: float, workers: Workers) -> None:

@@ -19,7 +19,7 @@ def command() -> None:
 
 
 @command.command()
-@output_option("DIR", "Gets lm/, dev/ and test/.")
+@output_option("DIR", "Gets lm/, dev/ and test/.", folder=True)
 @click.option("--stories", type=COUNT, help="Use only so many stories.  [default: all]")
 @click.option("--spoken-words", type=COUNT, default=2000, help="Words spoken in each set.")
 @click.option("--vocab-size", type=COUNT, default=20_000, help="Words in the vocabulary.")
@@ -44,7 +44,7 @@ def demo(
 @click.argument("folders", nargs=-1, type=FOLDER)
 @click.option("--wsj0", type=FOLDER, help="The folder of the WSJ0 discs (LDC93S6).")
 @click.option("--wsj1", type=FOLDER, help="The folder of the WSJ1 discs (LDC94S13).")
-@output_option("DIR", "Gets a folder for each set, and lm/.")
+@output_option("DIR", "Gets a folder for each set, and lm/.", folder=True)
 @click.option("--sets", metavar="SET,...", help="The sets to prepare.  [default: Kaldi's eight]")
 @click.option(
     "--text",
@@ -91,7 +91,7 @@ def wsj(
 
 @command.command()
 @click.argument("folder", type=FOLDER)
-@output_option("DIR", "Gets the manifests and a checked copy of the folder.")
+@output_option("DIR", "Gets the manifests and a checked copy of the folder.", folder=True)
 def kaldi(folder: str, output: str) -> None:
     """A Kaldi data folder. Commands in its wav.scp are run, as Kaldi would.
 
@@ -106,7 +106,7 @@ def kaldi(folder: str, output: str) -> None:
 
 @command.command()
 @click.argument("manifests", type=click.Path(exists=True))
-@output_option("DIR", "Gets the manifests and a Kaldi data folder.")
+@output_option("DIR", "Gets the manifests and a Kaldi data folder.", folder=True)
 def lhotse(manifests: str, output: str) -> None:
     """Lhotse cuts, or recordings and supervisions: either file, or their folder.
 

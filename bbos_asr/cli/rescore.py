@@ -69,7 +69,9 @@ def _named_weights(_: click.Context, __: click.Parameter, given: tuple[str]) -> 
     type=click.FloatRange(0, 1e6),
     help="The nats that a model with no unknown word charges for one.  [default: refuse it]",
 )
-@output_option("DIR", "Gets hyp.txt, the rescored lattices or lists, and weights.json.")
+@output_option(
+    "DIR", "Gets hyp.txt, the rescored lattices or lists, and weights.json.", folder=True
+)
 @workers_options
 def command(source: str, output: str, workers: Workers, **given: Any) -> None:
     """Rescore lattices or N-best lists with new language models.

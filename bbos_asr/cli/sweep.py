@@ -24,7 +24,7 @@ FILE = click.Path(exists=True, dir_okay=False)
     "--graph-costs", type=click.Choice(["keep", "drop"]), help="Where there is no --old-lm."
 )
 @words_option
-@output_option("DIR", "Gets the tables, every mixture's figures and a plot.")
+@output_option("DIR", "Gets the tables, every mixture's figures and a plot.", folder=True)
 def command(**options: Any) -> None:
     """Try every subset of BBOS bins under every graph metric.
 

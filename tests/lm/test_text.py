@@ -96,7 +96,7 @@ def test_an_endless_line_is_refused(monkeypatch):
 
 def test_a_model_does_not_replace_its_text(bbos, tmp_path):
     text = save_lines(tmp_path / "text", ["A B"])
-    assert "would replace" in bbos("train", "wb", text, "-o", text, fails=True).stderr
+    assert "would be overwritten" in bbos("train", "wb", text, "-o", text, fails=True).stderr
     assert text.read_text() == "A B\n"
     assert "is a folder" in bbos("train", "wb", text, "-o", tmp_path, fails=True).stderr
 

@@ -5,32 +5,15 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from bbos_asr.cli._options import INPUT_FILE, Command, Numbers, output_option, workers_options
 
-
-def model_output(command: Command) -> Command:
-    """Add `-o MODEL`, which may not name a text that the command reads."""
-
-    @output_option("MODEL", "ARPA if it ends in .arpa or .arpa.gz, and otherwise the native store.")
-    @functools.wraps(command)
-    def with_output(*args: Any, **kwargs: Any) -> Any:
-        given = click.get_current_context().params
-        texts = (given.get(name) for name in ("text", "dev", "vocab"))
-        output = Path(given["output"])
-        if output.is_dir():  # said now, and not after the training
-            raise click.UsageError(f"{output} is a folder. Give -o the name of a file.")
-        if output.is_file() and any(
-            isinstance(text, str) and text != "-" and output.samefile(text) for text in texts
-        ):
-            raise click.UsageError(f"the model would replace {output}. Give -o another name.")
-        return command(*args, **kwargs)
-
-    return with_output
+model_output = output_option(
+    "MODEL", "ARPA if it ends in .arpa or .arpa.gz, and otherwise the native store."
+)
 
 
 def order_option(default: int = 3) -> Callable[[Command], Command]:
