@@ -11,12 +11,12 @@ import numpy as np
 from bbos_asr.decode.arrays import offsets
 from bbos_asr.errors import InputError
 from bbos_asr.files import NOT_UTF8, StrPath
-from bbos_asr.kernel import Bytes, Floats, Ints, Mask, inline, kernel, tight_kernel
+from bbos_asr.kernel import Bytes, Floats, Ints, Mask, kernel, tight_kernel
 from bbos_asr.lm.text.blocks import PADDING
+from bbos_asr.lm.text.scan import MINUS, POINT, ZERO, leading_number
 from bbos_asr.lm.text.word_table import WordTable, add_word, word_table
 
 BOM = b"\xef\xbb\xbf"
-_MINUS, _PLUS, _POINT, _ZERO, _LETTER_E = b"-+.0e"
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Fields:
     @staticmethod
     def split(text: bytes) -> tuple[Fields, Ints]:
         """The runs between ASCII blanks, and the line that each is on, counted from 0."""
-        array = np.frombuffer(text, np.uint8)
+        array = np.frombuffer(text + PADDING, np.uint8)
         edges = np.flatnonzero(np.diff(array > 32, prepend=False, append=False))
         begin, end = edges[::2].copy(), edges[1::2].copy()
         return Fields(array, begin, end), np.searchsorted(np.flatnonzero(array == 10), begin)
@@ -44,8 +44,9 @@ class Fields:
     @staticmethod
     def of(strings: Sequence[str]) -> Fields:
         encoded = [string.encode() for string in strings]
-        first = offsets([len(each) for each in encoded])
-        return Fields(np.frombuffer(b"".join(encoded), np.uint8), first[:-1], first[1:])
+        first = offsets([len(each) + 1 for each in encoded])
+        text = np.frombuffer(b"\n".join(encoded) + PADDING, np.uint8)
+        return Fields(text, first[:-1], first[1:] - 1)
 
     @staticmethod
     def of_numbers(values: Ints | Floats, decimals: int = 0) -> Fields:
@@ -84,7 +85,7 @@ class Fields:
         return self.text[self.begin[index] : self.end[index]].tobytes()
 
     def numbers(self) -> Floats:
-        """The value of each piece, or NaN where it is no number."""
+        """The value of each piece from `split` or `of`, or NaN where it is no number."""
         return _parse(self.text, self.begin, self.end)
 
     def naturals(self) -> Ints:
@@ -111,43 +112,12 @@ def _fields(text: Bytes, first: Ints) -> Fields:
     return Fields(text, first[:-1], first[1:])
 
 
-@inline
-def _sign(text: Bytes, at: int, end: int) -> tuple[float, int]:
-    if at < end and (text[at] == _MINUS or text[at] == _PLUS):
-        return -1.0 if text[at] == _MINUS else 1.0, at + 1
-    return 1.0, at
-
-
-@inline
-def _digits(text: Bytes, at: int, end: int, value: float) -> tuple[float, int]:
-    while at < end and _ZERO <= text[at] <= _ZERO + 9:
-        value = 10.0 * value + (text[at] - _ZERO)
-        at += 1
-    return value, at
-
-
 @kernel
 def _parse(text: Bytes, begin: Ints, end: Ints) -> Floats:
-    values = np.full(len(begin), np.nan)
+    values = np.empty(len(begin))
     for i in range(len(begin)):
-        sign, first = _sign(text, begin[i], end[i])
-        value, at = _digits(text, first, end[i], 0.0)
-        digits, exponent = at - first, 0.0
-        if at < end[i] and text[at] == _POINT:
-            point = at + 1
-            value, at = _digits(text, point, end[i], value)
-            digits, exponent = digits + at - point, float(point - at)
-        if digits and at + 1 < end[i] and text[at] | 32 == _LETTER_E:
-            power_sign, at = _sign(text, at + 1, end[i])
-            power, at = _digits(text, at, end[i], 0.0)
-            exponent += power_sign * power
-        if digits and at == end[i]:
-            scale = 10.0 ** abs(exponent) if exponent else 1.0
-            values[i] = sign * (value / scale if exponent < 0 else value * scale)
-        elif end[i] - first in (3, 8):  # inf, Infinity
-            letters = text[first] | 32, text[first + 1] | 32, text[first + 2] | 32
-            if letters == (ord("i"), ord("n"), ord("f")):
-                values[i] = sign * np.inf
+        value, at = leading_number(text, begin[i])
+        values[i] = value if at == end[i] else np.nan
     return values
 
 
@@ -165,7 +135,7 @@ def _format(scaled: Ints, decimals: int) -> tuple[Bytes, Ints]:
         while places and value % 10 == 0:
             value, places = value // 10, places - 1
         if scaled[i] < 0:
-            text[at] = _MINUS
+            text[at] = MINUS
             at += 1
         digits, rest = 0, value
         while rest or digits <= places:
@@ -174,9 +144,9 @@ def _format(scaled: Ints, decimals: int) -> tuple[Bytes, Ints]:
         for digit in range(digits):
             if places and digit == places:
                 at -= 1
-                text[at] = _POINT
+                text[at] = POINT
             at -= 1
-            text[at], value = _ZERO + value % 10, value // 10
+            text[at], value = ZERO + value % 10, value // 10
     return text[: first[-1]], first
 
 

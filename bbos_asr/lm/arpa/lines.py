@@ -46,12 +46,11 @@ def parse_lines(
 
     Unigrams are added to the table, which must have room for them.
     """
-    most = block.line_at(block.stop) - block.first_line
     lines = Lines(
-        np.empty((most, order), np.int32),
-        np.empty(most, np.float32),
-        np.empty(most, np.float32),
-        np.empty(most, np.int32),
+        np.empty((block.lines, order), np.int32),
+        np.empty(block.lines, np.float32),
+        np.empty(block.lines, np.float32),
+        np.empty(block.lines, np.int32),
     )
     size, misplaced, fault, at = _parse(
         block.array, block.start, block.stop, table, is_highest, lines

@@ -59,7 +59,7 @@ def read_arpa(stream: BinaryIO, path: StrPath) -> NgramModel:
             blocks_of_order = list(blocks_of_order)
             table = word_table(
                 RESERVED,
-                sum(block.line_at(block.stop) - block.first_line for block in blocks_of_order),
+                sum(block.lines for block in blocks_of_order),
                 sum(block.stop - block.start for block in blocks_of_order),
             )
         _read_section(sections[order - 1], blocks_of_order, order == len(sections), table, path)
@@ -91,7 +91,7 @@ def _parts(blocks: Iterator[Block], path: StrPath) -> Iterator[tuple[str, Block]
                 seen.add(marker)
         if marker:
             yield marker, block.part(start, block.stop)
-        last_line = block.line_at(block.stop - 1)
+        last_line = block.first_line + block.lines - 1
     if marker:
         raise InputError(
             "the file ends before \\end\\, so it is cut short. Copy it again.", path, last_line

@@ -44,7 +44,7 @@ def read_count_file(path: StrPath, order: int) -> ListedCounts:
     with open_bytes(path) as stream:
         for block in read_blocks(stream, path):
             refuse_other_formats(block, path)
-            most = block.line_at(block.stop) - block.first_line
+            most = block.lines
             words, lengths = np.zeros((most, order), np.int32), np.zeros(most, np.int32)
             counts = np.zeros(most)
             while True:

@@ -25,6 +25,7 @@ class Block:
     start: int
     stop: int
     first_line: int
+    lines: int
 
     @property
     def array(self) -> Bytes:
@@ -32,7 +33,7 @@ class Block:
 
     def line_at(self, offset: int) -> int:
         """The number, in the file, of the line that holds `data[offset]`."""
-        return self.first_line + int(np.count_nonzero(self.array[self.start : offset] == 10))
+        return self.first_line + _count_lines(self.data, self.start, offset)
 
     def text_at(self, offset: int) -> str:
         """The start of that line, for a message."""
@@ -42,7 +43,14 @@ class Block:
         )
 
     def part(self, start: int, stop: int) -> Block:
-        return Block(self.data, start, stop, self.line_at(start))
+        before = _count_lines(self.data, self.start, start)
+        lines = self.lines - before - _count_lines(self.data, stop, self.stop)
+        return Block(self.data, start, stop, self.first_line + before, lines)
+
+
+def _count_lines(data: bytearray, start: int, stop: int) -> int:
+    """Several times faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8)[start:stop] == ord("\n")))
 
 
 def read_blocks(stream: BinaryIO, path: StrPath) -> Iterator[Block]:
@@ -62,8 +70,8 @@ def read_blocks(stream: BinaryIO, path: StrPath) -> Iterator[Block]:
             raise InputError(NOT_UTF8, path, line + data.count(b"\n", 0, fault))
         stop = len(data) + (not data.endswith(b"\n"))
         data += PADDING
-        block = Block(data, 0, stop, line)
-        line = block.line_at(stop)
+        block = Block(data, 0, stop, line, _count_lines(data, 0, stop))
+        line += block.lines
         yield block
 
 

@@ -15,7 +15,8 @@ from bbos_asr.kernel import Bytes, inline
 NEWLINE, SPACE, TAB, MINUS, PLUS, POINT, ZERO = b"\n \t-+.0"
 _ONES = np.uint64(0x0101010101010101)
 _HIGH_BITS = _ONES << np.uint64(7)
-_POWERS_OF_TEN = 10.0 ** np.arange(-308, 309)
+_POWERS_OF_TEN = 10.0 ** np.arange(309)
+_INFINITY = np.uint64(int.from_bytes(b"infinity", "little"))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -84,14 +85,14 @@ def _digits(data: Bytes, at: int, value: float) -> tuple[float, int]:
         number = (number * np.uint64(10) + (number >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
         number = (number * np.uint64(100) + (number >> np.uint64(16))) & np.uint64(0xFFFF0000FFFF)
         number = (number * np.uint64(10000) + (number >> np.uint64(32))) & np.uint64(0xFFFFFFFF)
-        value, at = value * _POWERS_OF_TEN[308 + count] + np.int64(number), at + count
+        value, at = value * _POWERS_OF_TEN[count] + np.int64(number), at + count
         if count < 8:
             return value, at
 
 
 @inline
-def parse_number(data: Bytes, start: int) -> tuple[float, int]:
-    """The decimal number or infinity at `start`, or NaN if that word is neither; and its end."""
+def leading_number(data: Bytes, start: int) -> tuple[float, int]:
+    """The decimal number or infinity that begins at `start`, or NaN; and where it ends."""
     sign = -1.0 if data[start] == MINUS else 1.0
     first = start + int(data[start] == MINUS or data[start] == PLUS)
     value, at = _digits(data, first, 0.0)
@@ -100,12 +101,22 @@ def parse_number(data: Bytes, start: int) -> tuple[float, int]:
         value, end = _digits(data, at + 1, value)
         digits += end - at - 1
         exponent, at = float(at + 1 - end), end
-    if data[at] > SPACE and digits and data[at] | 32 == ord("e"):
+    if not digits:
+        letters = load8(data, first) | _ONES * np.uint64(32)
+        if letters & np.uint64(0xFFFFFF) != _INFINITY & np.uint64(0xFFFFFF):
+            return np.nan, at
+        return sign * np.inf, first + (8 if letters == _INFINITY else 3)
+    if data[at] | 32 == ord("e"):
         power_start = at + 1 + int(data[at + 1] == MINUS or data[at + 1] == PLUS)
         power, end = _digits(data, power_start, 0.0)
         if end > power_start:
             exponent, at = exponent + (-power if data[at + 1] == MINUS else power), end
-    if data[at] > SPACE or not digits:
-        is_infinity = (load8(data, first) | np.uint64(0x202020)) & np.uint64(0xFFFFFF) == 0x666E69
-        return sign * np.inf if is_infinity else np.nan, word_end(data, at)
-    return sign * value * _POWERS_OF_TEN[308 + int(min(max(exponent, -308.0), 308.0))], at
+    scale = _POWERS_OF_TEN[int(min(abs(exponent), 308.0))]
+    return sign * (value / scale if exponent < 0 else value * scale), at
+
+
+@inline
+def parse_number(data: Bytes, start: int) -> tuple[float, int]:
+    """The word at `start` as a number, or NaN; and its end."""
+    value, at = leading_number(data, start)
+    return (value, at) if data[at] <= SPACE else (np.nan, word_end(data, at))
