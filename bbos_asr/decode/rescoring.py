@@ -84,7 +84,7 @@ def rescore(
     batches = read_lattices(source, table)
     first = next(batches)
     given = dict(column_weights or {})
-    chosen = _starting_weights(source, first, rescorer, weights, lm_weight, word_penalty, given)
+    chosen = starting_weights(source, first, rescorer, weights, lm_weight, word_penalty, given)
     references = None if outputs.oracle is None else read_transcripts(outputs.oracle)
     check_fit(first, rescorer, chosen)
     if references is not None:
@@ -138,15 +138,16 @@ def _extra_columns(lattices: Lattices, rescorer: Rescorer) -> set[str]:
     return {*lattices.arcs.costs, *rescorer.scores} - {ACOUSTIC, GRAPH, LM}
 
 
-def _starting_weights(
+def starting_weights(
     source: StrPath,
     first: Lattices,
     rescorer: Rescorer,
-    saved: Weights | StrPath | None,
-    lm_weight: float | None,
-    word_penalty: float | None,
-    given: Mapping[str, float],
+    saved: Weights | StrPath | None = None,
+    lm_weight: float | None = None,
+    word_penalty: float | None = None,
+    given: Mapping[str, float] | None = None,
 ) -> Weights:
+    """The weights before tuning: those that are given, and else those that suit the input."""
     if isinstance(saved, str | os.PathLike):
         saved = read_weights(saved)
     weights = saved or default_weights(first.origin, lm_weight, word_penalty)
@@ -154,10 +155,11 @@ def _starting_weights(
     if saved is None and lm_weight is None and are_graphless_lists(first) and weights.lm_weight < 1:
         weights = replace(weights, columns=rescorer.oov_weights())
     own = folder_weights(source) or weights
+    columns = {name: weight for name, weight in own.columns.items() if name in extra}
     weights = Weights(
         weights.lm_weight if lm_weight is None else lm_weight,
         weights.word_penalty if word_penalty is None else word_penalty,
-        {**{n: w for n, w in own.columns.items() if n in extra}, **weights.columns, **given},
+        {**columns, **weights.columns, **(given or {})},
     )
     return rescorer.completed(weights, extra)
 
