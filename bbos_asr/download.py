@@ -7,13 +7,14 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from bbos_asr import resources
 from bbos_asr.errors import BbosError, MissingDependencyError, require
 from bbos_asr.files import cache_dir
+from bbos_asr.scratch import scratch_folder
 
 log = logging.getLogger(__name__)
 
@@ -77,9 +78,10 @@ def _run(*command: str | Path) -> None:
         raise BbosError((done.stdout.strip() or f"{command[0]} failed").splitlines()[-1])
 
 
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    cache_dir().mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix=".partial-", dir=cache_dir())
+@contextmanager
+def _scratch() -> Iterator[str]:
+    with scratch_folder(cache_dir(), "download", cache_dir()) as folder:
+        yield str(folder)
 
 
 def _keep(source: Path, target: Path) -> None:

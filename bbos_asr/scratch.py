@@ -33,7 +33,8 @@ def scratch_folder(parent: Path, label: str, output: str | os.PathLike[str]) -> 
                 with (other / "lock").open("r+b") as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 shutil.rmtree(other)
-        (home / "new").mkdir(parents=True)
+        for folder in (home, home / "new"):
+            folder.mkdir(0o700)
         with (home / "claim").open("wb") as lock:
             with suppress(OSError):  # where nothing can be locked, nothing counts as left behind
                 fcntl.flock(lock, fcntl.LOCK_EX)

@@ -212,7 +212,7 @@ def test_a_sweep_overwrites_only_an_earlier_sweep(bbos, library):
     library("matplotlib")
     Path("train").write_text("THE DOG RAN\nTHE CAT SAT\nA DOG SAT\n")
     sweep = ["sweep", "train", "--dev", "train", "--max-distance", 1, "--nj", 1]
-    assert "this is a file" in bbos(*sweep, "-o", "train", fails=True).stderr
+    assert "this is a file" in bbos(*sweep, "-o", "old/hyp", fails=True).stderr
     lattices = ["--lattices", "old", "--ref", "old/text", "--tune", "new", "--tune-ref", "new/text"]
     lattices += ["--graph-costs", "keep"]
     assert "input would be overwritten" in bbos(*sweep, *lattices, "-o", "old", fails=True).stderr
