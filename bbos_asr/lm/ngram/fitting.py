@@ -7,7 +7,15 @@ import numpy as np
 from bbos_asr.kernel import Floats, Ints, tight_kernel
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
 from bbos_asr.lm.ngram.model import NgramModel, back_off, from_log10
-from bbos_asr.lm.ngram.trie import ROOT, Trie, TrieBuilder, build_trie, link_suffixes, union
+from bbos_asr.lm.ngram.trie import (
+    ROOT,
+    Trie,
+    TrieBuilder,
+    build_trie,
+    children,
+    link_suffixes,
+    union,
+)
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.parallel import for_ranges, thread_map
 from bbos_asr.progress import track
@@ -85,7 +93,7 @@ def _set_backoffs(trie: Trie, first: int, stop: int, prob: Floats, log10_backoff
     for history in range(first, stop):
         shorter = trie.suffix[history]
         left = left_below = 1.0
-        for node in range(trie.first_child[history], trie.first_child[history + 1]):
+        for node in children(trie, history):
             left -= prob[node]
             if shorter == ROOT or trie.suffix[node] >= trie.first_child[shorter]:
                 left_below -= prob[trie.suffix[node]]

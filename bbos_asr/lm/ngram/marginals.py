@@ -8,7 +8,7 @@ import numpy as np
 
 from bbos_asr.kernel import Floats, tight_kernel
 from bbos_asr.lm.ngram.model import NgramModel, from_log10
-from bbos_asr.lm.ngram.trie import ROOT, Trie
+from bbos_asr.lm.ngram.trie import ROOT, Trie, children
 from bbos_asr.lm.vocabulary import BOS, EOS
 from bbos_asr.parallel import for_ranges, thread_map
 
@@ -33,18 +33,16 @@ def marginals(model: NgramModel, rounds: int | None = None) -> Marginals:
     of_ngram = prob.copy()
     of_history = np.empty(trie.histories)
     for first, stop in map(trie.nodes_of, range(1, trie.order - 1)):
-        children = slice(trie.first_child[first], trie.first_child[stop])
+        below = slice(trie.first_child[first], trie.first_child[stop])
         sizes = np.diff(trie.first_child[first : stop + 1])
-        of_ngram[children] *= of_ngram[first:stop].repeat(sizes)
+        of_ngram[below] *= of_ngram[first:stop].repeat(sizes)
     # The longest histories wait for no others, so two threads take half of their n-grams each.
     longest, stop = trie.nodes_of(trie.order - 1)
     middle = int(trie.first_child.searchsorted(np.int32(sum(trie.nodes_of(trie.order)) // 2)))
     bounds, flows = (longest, min(middle, stop), stop), np.empty((2, trie.histories, 2))
-    prob_below = np.empty_like(prob)
-    for_ranges(
-        lambda a, b: prob.take(trie.suffix[a:b], out=prob_below[a:b], mode="clip"), 0, len(prob)
-    )
-    weights = prob, prob_below, backoff
+    excess = np.empty_like(prob)  # of each n-gram's probability over what backing off would give
+    for_ranges(lambda a, b: _excess(trie, a, b, prob, backoff, excess), 0, len(backoff), 1 << 16)
+    weights = prob, excess, backoff
 
     def spread_half(half: int) -> None:
         flows[half] = 0
@@ -81,6 +79,13 @@ def refit(trie: Trie, target: Marginals, prob: Floats) -> Floats:
 
 
 @tight_kernel
+def _excess(trie: Trie, first: int, stop: int, prob: Floats, backoff: Floats, out: Floats) -> None:
+    for history in range(first, stop):
+        for node in children(trie, history):
+            out[node] = prob[node] - backoff[history] * prob[np.uint32(trie.suffix[node])]
+
+
+@tight_kernel
 def _spread(
     trie: Trie,
     first: int,
@@ -95,15 +100,14 @@ def _spread(
     `flow[node, 0]` is what longer histories add to a history's mass by backing off, less their own
     mass. `flow[node, 1]` is what longer n-grams add to an n-gram, less what backing off gave it.
     """
-    prob, prob_below, backoff = weights
+    prob, excess, backoff = weights
     for history in range(stop - 1, first - 1, -1):
         mass = max(of_history[history] + flow[history, 0], 0.0)
-        passed = mass * backoff[history]
-        flow[trie.suffix[history], 0] += passed - of_history[history]
-        for node in range(trie.first_child[history], trie.first_child[history + 1]):
-            total = mass * prob[node] + (flow[node, 1] if node < len(backoff) else 0.0)
-            of_ngram[node] = max(total, 0.0)
-            flow[trie.suffix[node], 1] += total - passed * prob_below[node]
+        flow[np.uint32(trie.suffix[history]), 0] += mass * backoff[history] - of_history[history]
+        for node in children(trie, history):
+            from_longer = flow[node, 1] if node < len(backoff) else 0.0
+            of_ngram[node] = max(mass * prob[node] + from_longer, 0.0)
+            flow[np.uint32(trie.suffix[node]), 1] += mass * excess[node] + from_longer
 
 
 @tight_kernel
@@ -112,7 +116,7 @@ def _split_use(
 ) -> None:
     for history in range(1, len(direct)):
         direct[trie.suffix[history]] -= target.of_history[history]
-        for node in range(trie.first_child[history], trie.first_child[history + 1]):
+        for node in children(trie, history):
             used[trie.suffix[node]] -= target.of_ngram[node]
             passed_down[history] -= target.of_ngram[node]
     passed_down[ROOT] = 0.0
@@ -124,25 +128,23 @@ def _refit_round(
 ) -> None:
     """`draws` counts each history's samples, and `barred` those that could not show a word."""
     for history in range(1, len(draws)):
-        children = range(trie.first_child[history], trie.first_child[history + 1])
         open_mass = 1.0
-        for node in children:
+        for node in children(trie, history):
             open_mass -= prob[trie.suffix[node]]
         attempts = max(passed_down[history], 0.0) / max(open_mass, 1e-6)
         draws[trie.suffix[history]] += attempts
-        for node in children:
+        for node in children(trie, history):
             barred[trie.suffix[node]] += attempts
     for history in range(len(draws)):
-        children = range(trie.first_child[history], trie.first_child[history + 1])
         # A little weight on the present values holds those that the text hardly ever reaches.
         chances = max(draws[history], 0.0)
         inertia = 1e-3 * chances + 1e-30
         left, total = 1.0, 0.0
-        for node in children:
+        for node in children(trie, history):
             left -= prob[node]
             allowed = max(chances - (barred[node] if node < len(draws) else 0.0), 0.0)
             prob[node] = (max(used[node], 0.0) + inertia * prob[node]) / (allowed + inertia)
             total += prob[node]
         total += (max(passed_down[history], 0.0) + inertia * max(left, 0.0)) / (chances + inertia)
-        for node in children:
+        for node in children(trie, history):
             prob[node] /= total

@@ -13,7 +13,7 @@ from bbos_asr.lm.ngram.counting import trie_with_suffixes
 from bbos_asr.lm.ngram.fitting import fit_ngrams, normalised
 from bbos_asr.lm.ngram.marginals import Marginals, marginals, refit
 from bbos_asr.lm.ngram.model import NgramModel, from_log10
-from bbos_asr.lm.ngram.trie import Trie, subset
+from bbos_asr.lm.ngram.trie import Trie, children, subset
 from bbos_asr.parallel import for_ranges
 
 
@@ -107,13 +107,12 @@ def _relative_entropies(
     trie: Trie, first: int, stop: int, prob: Floats, target: Marginals, worth: Floats
 ) -> None:
     for history in range(first, stop):
-        children = range(trie.first_child[history], trie.first_child[history + 1])
         left = left_below = 1.0
-        for node in children:
+        for node in children(trie, history):
             left -= prob[node]
             left_below -= prob[trie.suffix[node]]
         left, left_below = max(left, 1e-9), max(left_below, 1e-9)
-        for node in children:
+        for node in children(trie, history):
             p, q = max(prob[node], 1e-37), max(prob[trie.suffix[node]], 1e-37)
             backoff = (left + p) / (left_below + q)
             change = p * np.log(p / (backoff * q)) + left * np.log(left / (left_below * backoff))
@@ -123,6 +122,6 @@ def _relative_entropies(
 @tight_kernel
 def _raise_to_extensions(trie: Trie, worth: Floats) -> None:
     for history in range(len(trie.first_child) - 2, 0, -1):
-        for node in range(trie.first_child[history], trie.first_child[history + 1]):
+        for node in children(trie, history):
             worth[history] = max(worth[history], worth[node])
             worth[trie.suffix[node]] = max(worth[trie.suffix[node]], worth[node])

@@ -50,8 +50,8 @@ class Trie(NamedTuple):
 
     def parents(self) -> Ints:
         """Each node's history. The root's is itself."""
-        children = np.diff(self.first_child, prepend=0)
-        return np.repeat(np.maximum(np.arange(-1, self.histories, dtype=np.int32), 0), children)
+        sizes = np.diff(self.first_child, prepend=0)
+        return np.repeat(np.maximum(np.arange(-1, self.histories, dtype=np.int32), 0), sizes)
 
     def rows(self, order: int) -> Ints:
         """The words of each n-gram of one order, a row each."""
@@ -61,6 +61,12 @@ class Trie(NamedTuple):
             rows[:, column] = self.word[nodes]
             nodes = parent[nodes]
         return rows
+
+
+@inline
+def children(trie: Trie, history: int) -> range:
+    """Unsigned, which spares each index the test for a negative one."""
+    return range(np.uint32(trie.first_child[history]), np.uint32(trie.first_child[history + 1]))
 
 
 @inline
@@ -212,9 +218,9 @@ def link_suffixes(trie: Trie) -> None:
     """Fill in `trie.suffix` for the bigrams and above."""
 
     def link(first: int, stop: int) -> None:
-        children = slice(trie.first_child[first], trie.first_child[stop])
+        below = slice(trie.first_child[first], trie.first_child[stop])
         shorter = trie.suffix[first:stop].repeat(np.diff(trie.first_child[first : stop + 1]))
-        trie.suffix[children] = longest_ngrams(trie, shorter, trie.word[children])
+        trie.suffix[below] = longest_ngrams(trie, shorter, trie.word[below])
 
     for order in range(1, trie.order):
         for_ranges(link, *trie.nodes_of(order), step=1 << 13)
