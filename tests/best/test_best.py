@@ -1,5 +1,6 @@
 """`train best`, and compiling models that are no n-grams."""
 
+import gc
 import gzip
 import json
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from bbos_asr.annotate import write_conllu
-from bbos_asr.lm import compile_ngrams, load_model, perplexity, save_model, train_ngram
+from bbos_asr.lm import Scorer, compile_ngrams, load_model, perplexity, save_model, train_ngram
 from bbos_asr.lm.best import train_best
 from bbos_asr.lm.ngram.growing import grow
 from tests.lm.references import assert_sums_to_one, distribution, save_lines, toy_text
@@ -69,6 +70,17 @@ def test_growing_passes_over_the_ngrams_of_rare_histories():
         shorter = set(map(tuple, grown.trie.rows(order - 1).tolist()))
         assert all(tuple(row[1:]) in shorter for row in grown.trie.rows(order).tolist())
     assert_sums_to_one(grown, lines[:20], tolerance=1e-4)
+
+
+def test_compiling_frees_each_batch_without_the_garbage_collector(novels):
+    """Commands hardly ever collect, so a cycle would keep every batch's states."""
+    gc.collect()
+    gc.disable()
+    try:
+        compile_ngrams(novels[1].model, max_ngrams=30_000)
+        assert not [each for each in gc.get_objects() if Scorer in type(each).__mro__]
+    finally:
+        gc.enable()
 
 
 def test_a_lower_order_is_refitted_and_not_just_cut_off():

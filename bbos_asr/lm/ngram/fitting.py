@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, tight_kernel
-from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel, Scorer
 from bbos_asr.lm.ngram.model import NgramModel, back_off, from_log10
 from bbos_asr.lm.ngram.trie import (
     ROOT,
@@ -35,23 +35,25 @@ def log10_probs_of_order(model: LanguageModel, trie: Trie, order: int) -> Floats
     parent, (start, stop) = trie.parents(), trie.nodes_of(order)
 
     def score(first: int) -> Floats:
-        scorer = model.scorer()
-
-        def states_before(nodes: Ints) -> Ints:
-            if parent[nodes[0]] == ROOT:
-                return np.full(len(nodes), scorer.no_history)
-            is_new = np.diff(parent[nodes], prepend=-1) > 0
-            histories = parent[nodes[is_new]]
-            states = scorer.advance(states_before(histories), trie.word[histories])[1]
-            return np.where(histories == 1 + BOS, scorer.start, states)[np.cumsum(is_new) - 1]
-
-        nodes = np.arange(first, min(first + _NGRAMS_PER_BATCH, stop))
-        log10_probs = scorer.advance(states_before(nodes), trie.word[nodes])[0]
+        scorer, nodes = model.scorer(), np.arange(first, min(first + _NGRAMS_PER_BATCH, stop))
+        states = _states_before(scorer, trie, parent, nodes)
+        log10_probs = scorer.advance(states, trie.word[nodes])[0]
         return np.where(nodes == 1 + BOS, IMPOSSIBLE_LOG10_PROB, log10_probs).astype(np.float32)
 
     batches = range(start, stop, _NGRAMS_PER_BATCH)
     scored = track(thread_map(score, batches), f"Scoring {order}-grams", len(batches))
     return np.concatenate([np.zeros(0, np.float32), *scored])
+
+
+def _states_before(scorer: Scorer, trie: Trie, parent: Ints, nodes: Ints) -> Ints:
+    """The state after the history of each of some ascending nodes of one order."""
+    if parent[nodes[0]] == ROOT:
+        return np.full(len(nodes), scorer.no_history)
+    is_new = np.diff(parent[nodes], prepend=-1) > 0
+    histories = parent[nodes[is_new]]
+    earlier = _states_before(scorer, trie, parent, histories)
+    states = scorer.advance(earlier, trie.word[histories])[1]
+    return np.where(histories == 1 + BOS, scorer.start, states)[np.cumsum(is_new) - 1]
 
 
 def normalised(vocabulary: Vocabulary, trie: Trie, log10_prob: Floats) -> NgramModel:
