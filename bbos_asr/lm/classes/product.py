@@ -19,6 +19,7 @@ from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.classes.columns import PREDICTED, stored_maps, words_back
 from bbos_asr.lm.classes.experts import Expert, add_scores, reaches
 from bbos_asr.lm.fields import Fields
+from bbos_asr.lm.states import hash_rows
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.lm.window import WindowModel
 
@@ -70,7 +71,13 @@ class ProductModel(WindowModel):
         return choices_of(self.maps[PREDICTED])
 
     def window_probs(self, rows: Ints) -> Floats:
-        rows = rows[:, : 1 + self.history_words]
+        rows, probs = rows[:, : 1 + self.history_words], np.empty(len(rows))
+        # Equal histories then share a normaliser, and like ones find their contexts in the cache.
+        order = np.argsort(rows[:, 1].astype(np.int64) << 32 | hash_rows(rows[:, 2:]) & 0xFFFFFFFF)
+        probs[order] = self._sorted_probs(rows[order])
+        return probs
+
+    def _sorted_probs(self, rows: Ints) -> Floats:
         words, histories = rows[:, 0], rows[:, 1:]
         of_class, of_word = self._choices
         is_new = np.ones(len(rows), np.bool_)
