@@ -68,8 +68,8 @@ def plot(records: Sequence[Row], path: Path) -> None:
     axes, places = figure.subplots(), range(len(records))
     ratios, targets = ([row[key] for row in records] for key in ("ratio", "target"))
     colours = ["#d55e00" if row["met"] is False else "#0072b2" for row in records]
-    bars = axes.barh(places, [ratio - 1 for ratio in ratios], 0.6, left=1, color=colours)
-    axes.bar_label(bars, list(map(times, ratios)), padding=4)
+    axes.barh(places, [ratio - 1 for ratio in ratios], 0.6, left=1, color=colours)
+    axes.secondary_yaxis("right").set_yticks(places, list(map(times, ratios)))
     axes.plot(targets, places, "k|", markersize=18, markeredgewidth=2)
     axes.set_yticks(places, [f"{row['job']}\nagainst {row['peer']}" for row in records], fontsize=8)
     axes.set_xlabel("times the peer's speed; a black mark is the target")

@@ -105,7 +105,7 @@ def perplexity(model: LanguageModel, text: Text) -> Perplexity:
         ]
 
     batches = list(split_sentences(tokens, model.tokens_per_batch))
-    sums = np.sum(list(track(thread_map(totals, batches), "scoring", len(batches))), axis=0)
+    sums = np.sum(list(track(thread_map(totals, batches), "Scoring", len(batches))), axis=0)
     log10_prob, of_oovs, oovs, sentences, impossible = sums.tolist()
     if impossible:
         log.warning(

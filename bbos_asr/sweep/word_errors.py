@@ -34,15 +34,10 @@ class Recognition:
 
     def check(self) -> None:
         """Open every input, so that a bad one fails before the bins are built."""
-        for source, references in (
-            (self.source, self.references),
-            (
-                self.tune.source,
-                self.tune.references,
-            ),
-        ):
-            read_transcripts(references)
-            self.rescorer.removes_old_lm(next(read_lattices(source, self.rescorer.table.copy())))
+        rescorer = self.rescorer
+        for given in (self, self.tune):
+            read_transcripts(given.references)
+            rescorer.removes_old_lm(next(read_lattices(given.source, rescorer.table.copy())))
 
 
 class Recognised(NamedTuple):

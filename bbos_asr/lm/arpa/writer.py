@@ -44,7 +44,7 @@ def write_arpa(model: NgramModel, path: StrPath) -> None:
             stop = trie.nodes_of(order)[1]
             starts = range(stop - count, stop, _LINES_PER_PIECE)
             pieces = [(order, first, min(first + _LINES_PER_PIECE, stop)) for first in starts]
-            for texts in track(thread_map(lines, pieces), f"writing {order}-grams", len(pieces)):
+            for texts in track(thread_map(lines, pieces), f"Writing {order}-grams", len(pieces)):
                 stream.writelines(text.data for text in texts)
         stream.write(b"\n\\end\\\n")
 

@@ -24,6 +24,7 @@ from bbos_asr.lm.classes.product import Choices, ProductModel, choices_of, softm
 from bbos_asr.lm.text.corpus import Corpus
 from bbos_asr.lm.window import NOT_KNOWN, windows
 from bbos_asr.parallel import thread_map
+from bbos_asr.progress import track
 
 _BATCH_SIZE = 512
 _EPOCHS = (0.5, 1, 1.5, 3)  # over dev, for each reach
@@ -67,7 +68,7 @@ def _count(
         with_lowest_level = layout is layouts[0] or len(layout.depths) == 1
         return expert_of(counted, layout, min_count, with_lowest_level)
 
-    return list(thread_map(count, layouts))
+    return list(track(thread_map(count, layouts), "Counting chains", len(layouts)))
 
 
 def _tune(experts: list[Expert], maps: Ints, choices: Choices, dev: Ints) -> None:

@@ -47,7 +47,7 @@ def count_ngrams(
 
     # Merging equals with equals, as a binary counter carries, keeps the total work n log n.
     stack: list[NgramCounts] = []
-    for done, first in enumerate(track(range(0, len(shards), workers.jobs), "counting"), 1):
+    for done, first in enumerate(track(range(0, len(shards), workers.jobs), "Counting"), 1):
         # One round at a time, so that finished shards never pile up in memory.
         counted = list(workers.map(count, shards[first : first + workers.jobs], threads=True))
         while len(counted) > 1:

@@ -14,6 +14,8 @@ from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.superarv.model import SuperArvModel
 from bbos_asr.lm.text.corpus import Text, read_corpus, read_on, split_sentences
 from bbos_asr.lm.vocabulary import BOS, EOS
+from bbos_asr.parallel import thread_map
+from bbos_asr.progress import track
 
 
 class TaggedWord(NamedTuple):
@@ -42,7 +44,8 @@ def almost_parse(model: LanguageModel, text: Text) -> Iterator[AlmostParse]:
         raise InputError("this model has no SuperARVs. Train one with `bbos-asr train superarv`.")
     tagger, corpus = found[1], read_corpus(text)
     tokens = read_on(corpus, tagger.vocabulary).tokens
-    tags = np.concatenate(list(map(tagger.tag, split_sentences(tokens, tagger.tokens_per_batch))))
+    batches = list(split_sentences(tokens, tagger.tokens_per_batch))
+    tags = np.concatenate(list(track(thread_map(tagger.tag, batches), "Tagging", len(batches))))
     for first, last in zip(
         np.flatnonzero(tokens == BOS), np.flatnonzero(tokens == EOS), strict=True
     ):

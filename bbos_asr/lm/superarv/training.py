@@ -33,6 +33,7 @@ from bbos_asr.lm.text.corpus import (
 from bbos_asr.lm.text.treebanks import corpus_of
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 from bbos_asr.parallel import Workers, thread_map
+from bbos_asr.progress import track
 
 log = logging.getLogger(__name__)
 
@@ -159,13 +160,13 @@ def _train(
         )
 
     drawn = None
-    for round_ in range(settings.tuning_rounds):
+    for round_ in track(range(settings.tuning_rounds), "Tuning rounds"):
         model = current()
         drawn = _draw_tags(model, dev, seed=round_)
         _tune(model, whole, drawn)
     model = current()
     whole.clear()
-    for known_words in range(min(order - 1, 3)):
+    for known_words in track(range(min(order - 1, 3)), "Short histories"):
         # With two words known, the whole word chains do as well as their own short ones would.
         short = count(known_words, factors=2 if known_words < 2 else 1)
         if drawn is not None:

@@ -133,7 +133,7 @@ def read_on(text: Text, vocabulary: Vocabulary, workspace: Workspace | None = No
 def _read(stream: BinaryIO, name: str, workspace: Workspace) -> Corpus:
     table = word_table(RESERVED, 1 << 14, 1 << 20)
     tokens, size = workspace.zeros(1 << 24, np.int32), 0
-    for block in track(read_ahead(read_blocks(stream, name)), f"blocks of {name}"):
+    for block in track(read_ahead(read_blocks(stream, name)), f"Blocks of {name}"):
         refuse_other_formats(block, name)
         refuse_extra_columns(block, name)
         most = size + 2 * block.stop + 2  # "a\n" makes three tokens of two bytes
