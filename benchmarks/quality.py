@@ -45,7 +45,7 @@ def trained(work: Workspace, corpus: str, name: str) -> Path:
 
     def train(path: Path) -> None:
         options: list[object] = [text]
-        arguments = (MODELS | {"kn1": "kn --order 1"})[name].split()
+        arguments = MODELS[name].split()
         if arguments[0] not in ("wb", "kn"):
             annotated = f"{text.name.split('.')[0]}-{folder.name}.conllu.gz"
             options = [work.cached(annotated, lambda out: run(bbos("annotate", text, "-o", out)))]
@@ -102,7 +102,7 @@ def _compiled_row(work: Workspace, name: str, size: int) -> dict[str, object]:
 @main.command()
 @click.pass_obj
 def compiled(work: Workspace) -> None:
-    """What a static trigram keeps, at KN3's size and at ten times that, by KenLM's `query`."""
+    """What a static n-gram keeps, at KN3's size and at ten times that, by KenLM's `query`."""
     trigram = load_model(trained(work, "novels", "kn"))
     assert isinstance(trigram, NgramModel)
     size = sum(trigram.ngram_counts)
@@ -130,15 +130,11 @@ def wer(work: Workspace, corpus: str) -> None:
         words = ["--words", LATTICES / "words.txt"]
         old_lm = ["--old-lm", LATTICES / "first-pass.arpa.gz"]
     systems: list[object] = []
-    # An end-to-end system holds an LM of its own, which a unigram of negative weight takes out.
-    with_unigram = [("kn", "kn1"), ("best", "kn1")] if corpus == "large-open" else []
-    for models in [(), ("kn",), ("best",), *with_unigram]:
-        name = " + ".join(models) or "first pass"
+    for name in ("first pass", "kn", "best"):
         options, folder = [*words, "--no-lattices"], work / f"{corpus}-{name}"
-        for model in models:
-            options += ["--lm", trained(work, corpus, model)]
-        if models:
-            options += [*old_lm, "--tune", dev, "--tune-ref", dev / "ref.txt"]
+        if name in MODELS:
+            options += ["--lm", trained(work, corpus, name), *old_lm]
+            options += ["--tune", dev, "--tune-ref", dev / "ref.txt"]
         run(bbos("rescore", test, *options, "-o", folder))
         systems += [folder / "hyp.txt", "--name", name]
     options = ["--baseline", "kn", "--format", "markdown"]

@@ -18,7 +18,7 @@ from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Lattices
 from bbos_asr.decode.outputs import HYPOTHESES, Job, Outputs
 from bbos_asr.decode.reading import read_lattices
 from bbos_asr.decode.rescorer import Notes, Rescorer
-from bbos_asr.decode.unigrams import are_graphless_lists
+from bbos_asr.decode.unigrams import are_end_to_end_lists
 from bbos_asr.decode.weights import (
     Grid,
     Weights,
@@ -152,7 +152,7 @@ def starting_weights(
         saved = read_weights(saved)
     weights = saved or default_weights(first.origin, lm_weight, word_penalty)
     extra = _extra_columns(first, rescorer)
-    if saved is None and lm_weight is None and are_graphless_lists(first) and weights.lm_weight < 1:
+    if saved is None and lm_weight is None and are_end_to_end_lists(first):
         weights = replace(weights, columns=rescorer.oov_weights())
     own = folder_weights(source) or weights
     columns = {name: weight for name, weight in own.columns.items() if name in extra}

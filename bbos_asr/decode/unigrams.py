@@ -16,14 +16,17 @@ from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel
 from bbos_asr.lm.vocabulary import EOS, UNK
 
+_LEAST_HYBRID_LM_WEIGHT = 3
 
-def are_graphless_lists(lattices: Lattices) -> bool:
-    return lattices.are_lists and not lattices.arcs.costs[GRAPH].any()
+
+def are_end_to_end_lists(lattices: Lattices) -> bool:
+    has_small_weight = lattices.origin.lm_weight < _LEAST_HYBRID_LM_WEIGHT
+    return lattices.are_lists and has_small_weight and not lattices.arcs.costs[GRAPH].any()
 
 
 def wants_unigram(models: Sequence[LanguageModel], lattices: Lattices) -> bool:
     """Beside a model that is a unigram itself, the column would only repeat another."""
-    return are_graphless_lists(lattices) and all(getattr(lm, "order", 2) > 1 for lm in models)
+    return are_end_to_end_lists(lattices) and all(getattr(lm, "order", 2) > 1 for lm in models)
 
 
 def unigram_cost(models: Sequence[LanguageModel], lattices: Lattices) -> Floats:
