@@ -130,10 +130,12 @@ def wer(work: Workspace, corpus: str) -> None:
         words = ["--words", LATTICES / "words.txt"]
         old_lm = ["--old-lm", LATTICES / "first-pass.arpa.gz"]
     systems: list[object] = []
-    for name in ("first pass", "kn", "best"):
+    variants = ["", " --no-splice"] if corpus == "large-open" else [""]
+    for name in ["first pass", *(model + end for end in variants for model in ("kn", "best"))]:
         options, folder = [*words, "--no-lattices"], work / f"{corpus}-{name}"
-        if name in MODELS:
-            options += ["--lm", trained(work, corpus, name), *old_lm]
+        model, *more = name.split()
+        if model in MODELS:
+            options += ["--lm", trained(work, corpus, model), *old_lm, *more]
             options += ["--tune", dev, "--tune-ref", dev / "ref.txt"]
         run(bbos("rescore", test, *options, "-o", folder))
         systems += [folder / "hyp.txt", "--name", name]

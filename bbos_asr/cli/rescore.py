@@ -53,6 +53,11 @@ def _named_weights(_: click.Context, __: click.Parameter, given: tuple[str]) -> 
 @click.option("--grid-weights", type=Numbers(), help="[default: 7,8,...,17]")
 @click.option("--grid-penalties", type=Numbers(), help="[default: 0,0.5,1]")
 @click.option("-n", "nbest", type=click.IntRange(min=1), help="Write the N best to nbest.tsv.")
+@click.option(
+    "--splice/--no-splice",
+    default=None,
+    help="Combine the edits in a list.  [default: as --tune finds, for end-to-end lists]",
+)
 @click.option("--mbr", is_flag=True, help="Choose the hypotheses of least Bayes risk.")
 @lattice.ctm_option
 @lattice.frame_shift_option
@@ -104,7 +109,7 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
             **pick("lms", "old_lm", "words", "engine", "device", "graph_costs"),
             **pick("beam", "max_arcs", "unk_cost"),
         ),
-        **pick("weights", "lm_weight", "word_penalty", "column_weights"),
+        **pick("weights", "lm_weight", "word_penalty", "column_weights", "splice"),
         tune=tune,
         outputs=Outputs(
             lattices=not given["no_lattices"],

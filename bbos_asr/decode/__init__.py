@@ -11,6 +11,7 @@ from bbos_asr.decode.paths import best_paths, list_entries, oracle_paths
 from bbos_asr.decode.reading import read_lattices
 from bbos_asr.decode.rescorer import Rescorer
 from bbos_asr.decode.rescoring import Development, rescore
+from bbos_asr.decode.splicing import splice
 from bbos_asr.decode.weights import Grid, Weights
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "read_lattices",
     "rescore",
     "rescore_fsas",
+    "splice",
     "timed_words",
     "write_lattices",
 ]

@@ -21,6 +21,7 @@ from bbos_asr.decode.nbest import check_list_size, nbest_paths
 from bbos_asr.decode.paths import best_paths, oracle_paths
 from bbos_asr.decode.reading import KALDI_JOB_NAME
 from bbos_asr.decode.rescorer import Notes, Rescorer
+from bbos_asr.decode.splicing import splice
 from bbos_asr.decode.weights import Grid, Weights
 from bbos_asr.errors import InputError
 from bbos_asr.files import StrPath
@@ -93,12 +94,12 @@ class Job:
         return written
 
     def _hypotheses(self, lattices: Lattices) -> dict[str, bytes]:
-        outputs = self.outputs
-        if not (outputs.mbr or outputs.ctm):
-            best = self.rescorer.best_paths(lattices, self.weights)
-            return {HYPOTHESES: kaldi_text(best.transcripts())}
-        nats = self.weights.cost(lattices.arcs) / self.weights.nat
-        return timed_files(lattices, nats, outputs)
+        outputs, weights = self.outputs, self.weights
+        if outputs.mbr or outputs.ctm:
+            return timed_files(lattices, weights.cost(lattices.arcs) / weights.nat, outputs)
+        if weights.splice and lattices.are_lists:
+            return {HYPOTHESES: kaldi_text(splice(lattices, weights.cost(lattices.arcs)))}
+        return {HYPOTHESES: kaldi_text(self.rescorer.best_paths(lattices, weights).transcripts())}
 
     def _ranked(self, lattices: Lattices, n: int) -> Lattices:
         return nbest_paths(lattices, self.weights.cost(lattices.arcs), n).as_lists()

@@ -70,14 +70,15 @@ def rescore(
     lm_weight: float | None = None,
     word_penalty: float | None = None,
     column_weights: Mapping[str, float] | None = None,
+    splice: bool | None = None,
     tune: Development | None = None,
     outputs: Outputs | None = None,
     workers: Workers | None = None,
 ) -> Result:
     """Rescore `source` into the folder `output`. With no models, decode it as it stands.
 
-    `weights` is a saved weights.json or its value. `lm_weight`, `word_penalty` and
-    `column_weights` override it, and `tune` leaves those as they are given.
+    `weights` is a saved weights.json or its value. `lm_weight`, `word_penalty`,
+    `column_weights` and `splice` override it, and `tune` leaves those as they are given.
     """
     rescorer, outputs, workers = rescorer or Rescorer(), outputs or Outputs(), workers or Workers()
     table = rescorer.table.copy()
@@ -85,6 +86,11 @@ def rescore(
     first = next(batches)
     given = dict(column_weights or {})
     chosen = starting_weights(source, first, rescorer, weights, lm_weight, word_penalty, given)
+    if splice and not first.are_lists:
+        raise InputError("lattices hold every combination already. Leave out --splice.", source)
+    chosen = replace(
+        chosen, splice=first.are_lists and (chosen.splice if splice is None else splice)
+    )
     references = None if outputs.oracle is None else read_transcripts(outputs.oracle)
     check_fit(first, rescorer, chosen)
     if references is not None:
@@ -98,7 +104,7 @@ def rescore(
     with result_folder(output, last=HYPOTHESES, inputs=inputs) as folder:
         result = Result(Path(output) / HYPOTHESES, chosen)
         if tune is not None:
-            scales = {"lm_weight": lm_weight, "word_penalty": word_penalty}
+            scales = {"lm_weight": lm_weight, "word_penalty": word_penalty, "splice": splice}
             fixed = [*given, *(name for name, value in scales.items() if value is not None)]
             tuned = _tuned(tune, rescorer, chosen, fixed, workers)
             result.weights, result.dev_wer = tuned.weights, tuned.wer
@@ -160,6 +166,7 @@ def starting_weights(
         weights.lm_weight if lm_weight is None else lm_weight,
         weights.word_penalty if word_penalty is None else word_penalty,
         {**columns, **weights.columns, **(given or {})},
+        (saved or own).splice,
     )
     return rescorer.completed(weights, extra)
 
@@ -177,11 +184,22 @@ def _tuned(
     batches = list(read_lattices(development.source, rescorer.table.copy()))
     check_fit(batches[0], rescorer, weights)
     check_references(batches[0], references, "--tune-ref")
+    grid, mixed = development.grid, rescorer.lm_columns
+    may_splice = (
+        bool(mixed) and not (grid or "splice" in fixed) and are_end_to_end_lists(batches[0])
+    )
     for _ in range(2):
         done = workers.map(partial(rescorer, weights=weights), batches, threads=True)
         rescored, notes = zip(*track(done, "Development batches", len(batches)), strict=True)
-        grid, mixed = development.grid, rescorer.lm_columns
-        tuned = tune(rescored, references, weights, fixed=fixed, grid=grid, mixed=mixed)
+        tuned = tune(
+            rescored,
+            references,
+            weights,
+            fixed=fixed,
+            grid=grid,
+            mixed=mixed,
+            may_splice=may_splice,
+        )
         # Pruning followed the weights that it was given, so far-off ones call for a second go.
         moved = not weights.lm_weight / 2 <= tuned.weights.lm_weight <= weights.lm_weight * 2
         if not (moved and any(each.arcs_outside_beam or each.capped for each in notes)):

@@ -19,6 +19,7 @@ from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Lattices
 from bbos_asr.decode.line_search import Pool, bagged, minimise
 from bbos_asr.decode.nbest import nbest_paths
 from bbos_asr.decode.paths import Paths, best_paths, list_entries
+from bbos_asr.decode.splicing import spliced_words
 from bbos_asr.decode.weights import Grid, Weights
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
@@ -51,11 +52,13 @@ def tune(
     fixed: Collection[str] = (),
     grid: Grid | None = None,
     mixed: Sequence[str] = (),
+    may_splice: bool = False,
 ) -> Tuned:
     """Tune on rescored lattices or lists, by a search or else on the points of `grid`.
 
     `fixed` names what keeps its value in `start`: `lm_weight`, `word_penalty` or a column. The
-    weights of the columns in `mixed` keep their sum, since the LM weight scales them all.
+    weights of the columns in `mixed` keep their sum, since the LM weight scales them all. With
+    `may_splice`, lists are spliced if that leaves fewer errors.
     """
     pool = _Decoded(batches, references)
     held = {name: getattr(start, name) for name in ("lm_weight", "word_penalty") if name in fixed}
@@ -72,6 +75,11 @@ def tune(
         {"lm_weight": at.lm_weight, "word_penalty": at.word_penalty, "wer": pool.wer(count)}
         for count, at in tried
     ]
+    best = replace(best, splice=start.splice)
+    if start.splice or may_splice:
+        spliced_errors = pool.spliced_errors(best)
+        if start.splice or spliced_errors < errors:
+            errors, best = spliced_errors, replace(best, splice=True)
     return Tuned(best, pool.wer(errors), curve)
 
 
@@ -135,6 +143,13 @@ class _Decoded:
         self._add(rows)
         return np.sum(errors, axis=0).astype(int).tolist()
 
+    def spliced_errors(self, weights: Weights) -> int:
+        spliced = [spliced_words(batch, weights.cost(batch.arcs)) for batch in self.batches]
+        pairs = zip(self._numbers, spliced, strict=True)
+        heard = [numbers[words] for numbers, own in pairs for words in own]
+        first = offsets(list(map(len, heard)))
+        return int(count_errors(*self._said, np.concatenate(heard), first).sum())
+
     def add_whole_lists(self) -> None:
         self._add([self._described(i, list_entries(b)) for i, b in enumerate(self.batches)])
 
@@ -191,8 +206,8 @@ def _search(
         """In the four digits that are printed and saved."""
         exact = zip(names, [factors[0], *(factors[1:] / factors[0]).clip(-1e8, 1e8)], strict=True)
         tuned = {name: float(f"{value:.4g}") for name, value in exact if name not in fixed}
-        scales = {name: tuned.pop(name) for name in names[:2] if name in tuned}
-        return replace(start, **scales, columns={**start.columns, **tuned})
+        lm_weight, word_penalty = (tuned.pop(name, getattr(start, name)) for name in names[:2])
+        return Weights(lm_weight, word_penalty, {**start.columns, **tuned})
 
     best = to_beat
     are_lists = all(batch.are_lists for batch in pool.batches)

@@ -26,12 +26,13 @@ class Weights:
     """A path costs acoustic + `lm_weight` × (graph + Σ weight × column + `word_penalty` × words).
 
     `columns` weights the models `lm1`, `lm2`, ..., their counts of unknown words, and any extra
-    scores.
+    scores. With `splice`, a list's hypothesis may combine the edits of several entries.
     """
 
     lm_weight: float
     word_penalty: float = 0.0
     columns: Mapping[str, float] = field(default_factory=dict)
+    splice: bool = False
 
     def __post_init__(self) -> None:
         values = [self.lm_weight, self.word_penalty, *self.columns.values()]
@@ -40,7 +41,8 @@ class Weights:
 
     def __str__(self) -> str:
         scales = {"LM weight": self.lm_weight, "word penalty": self.word_penalty}
-        return ", ".join(f"{name} {value:g}" for name, value in {**scales, **self.columns}.items())
+        named = [f"{name} {value:g}" for name, value in {**scales, **self.columns}.items()]
+        return ", ".join(named) + ", spliced" * bool(self.splice)
 
     def graph_cost(self, arcs: Arcs) -> Floats:
         """Everything that `lm_weight` multiplies."""

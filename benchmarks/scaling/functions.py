@@ -35,6 +35,8 @@ def on_text(given: Inputs) -> Iterator[Call]:
 def on_speech(given: Inputs, usual: Inputs) -> Iterator[Call]:
     yield "read_lattices", lambda: list(decode.read_lattices(given.lattices, WORDS))
     yield "the same, lists", lambda: list(decode.read_lattices(given.lists))
+    lists = list(decode.read_lattices(given.work / "lists-kn"))
+    yield "splice", lambda: [decode.splice(b, decode.Weights(0.3).cost(b.arcs)) for b in lists]
     whole = decode.Lattices.concatenate(list(decode.read_lattices(given.lattices, WORDS)))
     rescorer = decode.Rescorer([usual.work / "kn.arpa"], OLD_LM, WORDS)
     weights = rescorer.completed(decode.Weights(10))

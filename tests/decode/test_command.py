@@ -193,6 +193,7 @@ BAD = [
     ("table --lm new --weight lm2=1", {}, "weight for lm2"),
     ("table --lm carpa", {"carpa": b"\0B<ConstArpaLm> "}, "G.carpa"),
     ("table --lm klm", {"klm": b"mmap lm \0"}, "KenLM binary"),
+    ("ark --words words.txt --splice", {}, "Leave out --splice"),
     ("table --weight oov", {}, "NAME=NUMBER"),
     ("table --lm-weight nan", {}, "must be finite"),
     ("table --grid --grid-weights -1", {}, "must not be negative"),
