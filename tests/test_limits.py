@@ -83,6 +83,14 @@ def expanding(head, unit, mebibytes):
     Path("huge").write_bytes(gzip.compress(head.encode()) + piece * mebibytes)
 
 
+def test_a_text_is_refused_at_the_word_that_passes_the_limit(bbos, monkeypatch):
+    monkeypatch.setattr("bbos_asr.lm.text.word_table.MAX_WORDS", 70_000)
+    Path("many").write_text("".join(f"W{number}X\n" for number in range(69_997)))
+    bbos("train", "wb", "many", "-o", "out")
+    Path("many").write_text("".join(f"W{number}X\n" for number in range(70_000)))
+    assert "70,000 distinct words" in bbos("train", "wb", "many", "-o", "out", fails=True).stderr
+
+
 def test_an_endless_word_list_is_not_read_to_its_end(bbos, monkeypatch):
     monkeypatch.setattr("bbos_asr.lm.vocabulary.MAX_WORDS", 100)
     Path("huge").write_text("A\n" * 101 + "\0")

@@ -38,11 +38,13 @@ class Weights:
         values = [self.lm_weight, self.word_penalty, *self.columns.values()]
         if not all(math.isfinite(v) and abs(v) <= 1e9 for v in values) or self.lm_weight < 0:
             raise InputError("weights must be finite, and the LM weight must not be negative.")
+        if not isinstance(self.splice, bool):
+            raise InputError("`splice` is true or false.")
 
     def __str__(self) -> str:
         scales = {"LM weight": self.lm_weight, "word penalty": self.word_penalty}
         named = [f"{name} {value:g}" for name, value in {**scales, **self.columns}.items()]
-        return ", ".join(named) + ", spliced" * bool(self.splice)
+        return ", ".join(named) + ", spliced" * self.splice
 
     def graph_cost(self, arcs: Arcs) -> Floats:
         """Everything that `lm_weight` multiplies."""

@@ -31,23 +31,28 @@ class WordTable(NamedTuple):
 
 def word_table(words: Sequence[str], spare_words: int = 0, spare_bytes: int = 0) -> WordTable:
     """A table of distinct words, with room for that many more."""
-    if len(words) > MAX_WORDS:
-        raise InputError(f"the input may hold {MAX_WORDS:,} distinct words. Is it text?")
-    text, offsets = spell(words)
-    capacity = 1 << (2 * (len(words) + spare_words) + 2).bit_length()
-    table = WordTable(
-        np.zeros((capacity, 2), np.uint64),
-        np.zeros(len(text) + spare_bytes, np.uint8),
-        np.zeros(capacity // 2 + 1, np.int64),
-        np.zeros(1, np.int64),
-    )
-    _add_all(table, text, offsets)
-    return table
+    return _table_of(*spell(words), spare_words, spare_bytes)
 
 
 def grown(table: WordTable, spare_bytes: int) -> WordTable:
     """A roomier copy, for when `add_word` has found the table full."""
-    return word_table(table.words, int(table.size[0]), len(table.spellings) + spare_bytes)
+    words = int(table.size[0])
+    spare_words = min(words, MAX_WORDS - words)
+    return _table_of(table.spellings, table.offsets[: words + 1], spare_words, spare_bytes)
+
+
+def _table_of(text: Bytes, offsets: Ints, spare_words: int, spare_bytes: int) -> WordTable:
+    if (words := len(offsets) - 1) > MAX_WORDS:
+        raise InputError(f"the input may hold {MAX_WORDS:,} distinct words. Is it text?")
+    capacity = 1 << (2 * (words + spare_words) + 2).bit_length()
+    table = WordTable(
+        np.zeros((capacity, 2), np.uint64),
+        np.zeros(2 * int(offsets[-1]) + len(PADDING) + spare_bytes, np.uint8),
+        np.zeros(min(capacity // 2, max(words + spare_words, MAX_WORDS) + 1) + 1, np.int64),
+        np.zeros(1, np.int64),
+    )
+    _add_all(table, text, offsets)
+    return table
 
 
 def spell(words: Sequence[str]) -> tuple[Bytes, Ints]:
