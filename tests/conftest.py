@@ -24,6 +24,11 @@ settings.load_profile("seeded")
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time of their making, and each worker must give a test the same name."""
+    return argname if isinstance(val, bytes) else None
+
+
 def lacking(what):
     """Skip a test that lacks something, except in CI, which must have everything."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
