@@ -78,6 +78,13 @@ def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
                 yield number, stripped
 
 
+def rest_of_line(stream: BinaryIO, piece: bytes | bytearray) -> bytes | None:
+    """What ends the last line of a `piece` that was just read, or None if that line is too long."""
+    room = MAX_LINE_BYTES - (len(piece) - piece.rfind(b"\n") - 1)
+    rest = stream.readline(room)
+    return None if len(rest) == room else rest
+
+
 def _is_unicode(line: str) -> bool:
     return re.search("[\udc80-\udcff]", line) is None
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import LINE_TOO_LONG, MAX_LINE_BYTES, NOT_UTF8, StrPath, open_bytes, split_words
+from bbos_asr.files import LINE_TOO_LONG, NOT_UTF8, StrPath, open_bytes, rest_of_line, split_words
 from bbos_asr.score import trn
 from bbos_asr.score.alignment import Sequences
 from bbos_asr.score.tokens import split_lines
@@ -119,11 +119,10 @@ def _read_utf8(path: StrPath) -> bytes:
     pieces: list[bytes] = []
     with open_bytes(path) as stream:
         while piece := stream.read(1 << 22):
-            room = MAX_LINE_BYTES - (len(piece) - piece.rfind(b"\n") - 1)
-            pieces += piece, stream.readline(room)
-            if len(pieces[-1]) == room:
-                lines = sum(piece.count(b"\n") for piece in pieces[:-1])
-                raise InputError(LINE_TOO_LONG, path, lines + 1)
+            pieces.append(piece)
+            if (rest := rest_of_line(stream, piece)) is None:
+                raise InputError(LINE_TOO_LONG, path, 1 + sum(p.count(b"\n") for p in pieces))
+            pieces.append(rest)
     text = b"".join(pieces)
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -89,7 +89,7 @@ def test_text_that_only_resembles_a_table_is_text(lines):
 
 def test_an_endless_line_is_refused(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 10)
-    monkeypatch.setattr(blocks, "MAX_LINE_BYTES", 100)
+    monkeypatch.setattr("bbos_asr.files.MAX_LINE_BYTES", 100)
     with pytest.raises(InputError, match=":2: a line may hold"):
         read_corpus(["A", "B " * 100])
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import MAX_LINE_BYTES, NOT_UTF8, StrPath
+from bbos_asr.files import MAX_LINE_BYTES, NOT_UTF8, StrPath, rest_of_line
 from bbos_asr.kernel import Bytes
 
 BLOCK_BYTES = 1 << 21
@@ -78,9 +78,7 @@ def read_blocks(stream: BinaryIO, path: StrPath) -> Iterator[Block]:
 def _whole_lines(stream: BinaryIO, path: StrPath, line: int) -> bytearray:
     data = bytearray(BLOCK_BYTES)
     del data[stream.readinto(data) :]  # type: ignore[attr-defined]
-    room = MAX_LINE_BYTES - (len(data) - data.rfind(b"\n") - 1)
-    rest = stream.readline(room)
-    if len(rest) == room:
+    if (rest := rest_of_line(stream, data)) is None:
         raise InputError(
             f"a line may hold {MAX_LINE_BYTES >> 20} MiB. Put one sentence on each line.",
             path,
