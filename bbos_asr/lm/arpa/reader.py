@@ -17,7 +17,7 @@ from bbos_asr.kernel import Floats, Ints, tight_kernel
 from bbos_asr.lm.arpa.lines import Lines, parse_lines
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LOG10_PROB_OF_UNLISTED
 from bbos_asr.lm.ngram.model import NgramModel, back_off
-from bbos_asr.lm.ngram.trie import MAX_NGRAMS, MAX_ORDER, ROOT, Trie, build_trie
+from bbos_asr.lm.ngram.trie import MAX_NGRAMS, MAX_ORDER, ROOT, Trie, build_trie, children
 from bbos_asr.lm.text.blocks import Block, read_blocks
 from bbos_asr.lm.text.word_table import WordTable, word_table
 from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, MAX_WORDS, RESERVED, UNK, Vocabulary
@@ -202,7 +202,7 @@ def _place(lines: Lines, nodes: Ints, log10_prob: Floats, log10_backoff: Floats)
 def _fill_missing_histories(trie: Trie, log10_prob: Floats, log10_backoff: Floats) -> None:
     """Give each history that the file left out the probability that backing off gives it."""
     for history in range(len(log10_backoff)):
-        for node in range(trie.first_child[history], trie.first_child[history + 1]):
+        for node in children(trie, history):
             if np.isnan(log10_prob[node]):
                 shorter, paid = back_off(trie, log10_backoff, trie.suffix[history], trie.word[node])
                 log10_prob[node] = min(log10_backoff[history] + paid + log10_prob[shorter], 0.0)

@@ -13,7 +13,7 @@ from bbos_asr.lm.discount_tuning import held_out_statistics, tune_parameters
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB
 from bbos_asr.lm.ngram.counting import NgramCounts
 from bbos_asr.lm.ngram.model import NgramModel
-from bbos_asr.lm.ngram.trie import ROOT, Trie, find_child, subset
+from bbos_asr.lm.ngram.trie import ROOT, Trie, children, find_child, subset
 from bbos_asr.lm.smoothing import (
     FALLBACK_DISCOUNTS,
     KEEP_ALL,
@@ -158,16 +158,15 @@ def _add_lower_orders(
 ) -> None:
     """Turn discounted estimates into probabilities, and left-over mass into back-off weights."""
     for history in range(first, stop):
-        children = range(trie.first_child[history], trie.first_child[history + 1])
         unseen_below = 0.0
         if not interpolate:
             unseen_below = 1.0
-            for node in children:
+            for node in children(trie, history):
                 unseen_below -= prob[trie.suffix[node]] * (prob[node] > 0)
         backs_off = unseen_below > 1e-5  # a history that has seen every word can only interpolate
         if backs_off:
             backoff[history] /= unseen_below
-        for node in children:
+        for node in children(trie, history):
             if not backs_off or prob[node] == 0:
                 prob[node] += backoff[history] * prob[trie.suffix[node]]
 
@@ -175,7 +174,7 @@ def _add_lower_orders(
 @tight_kernel
 def _keep_histories_and_suffixes(trie: Trie, keep: Mask) -> None:
     for history in range(len(trie.first_child) - 2, -1, -1):
-        for node in range(trie.first_child[history], trie.first_child[history + 1]):
+        for node in children(trie, history):
             if keep[node]:
                 keep[history] = keep[trie.suffix[node]] = True
 

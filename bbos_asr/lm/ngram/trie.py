@@ -265,7 +265,7 @@ def _copy_kept(trie: Trie, keep: Mask, out: Trie, old_node: Ints) -> None:
     for history in range(len(out.first_child) - 1):
         out.first_child[history] = size
         old = old_node[history]
-        for node in range(trie.first_child[old], trie.first_child[old + 1]):
+        for node in children(trie, old):
             if size < len(old_node):  # the next node overwrites one that is not kept
                 out.word[size], old_node[size] = trie.word[node], node
             size += keep[node]
