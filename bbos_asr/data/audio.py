@@ -74,8 +74,6 @@ def kaldi_entry(source: Any, channel: int) -> str:
     if source.type == "command":
         picked = "" if column is None else f" {wav_command(column=column)} |"
         return f"{source.source} |{picked}"
-    if not Path(source.source).is_file():  # the demo's WAV files arrive together with the tables
-        return source.source
     with _open(Path(source.source), source.source) as sound:
         as_it_is = (sound.format, sound.subtype, sound.channels) == ("WAV", "PCM_16", 1)
     return source.source if as_it_is else f"{wav_command(source.source, column)} |"

@@ -210,7 +210,7 @@ class Rescorer:
         unknown_to = np.array([term.word_ids == UNK for term in new]) & (lattices.labels > 0)
         costs = self._kept_costs(lattices, bool(old), unknown_to)
         if UNIGRAM in weights.columns or wants_unigram(self.models.new, lattices):
-            costs[UNIGRAM] = unigram_cost(self.models.new, lattices)
+            costs[UNIGRAM] = unigram_cost(new, lattices)
         kept = lattices.with_costs(costs)
         transitions = Transitions(terms)
         expansion = self._expand(kept, transitions, weights)

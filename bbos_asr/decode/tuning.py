@@ -75,7 +75,6 @@ def tune(
         {"lm_weight": at.lm_weight, "word_penalty": at.word_penalty, "wer": pool.wer(count)}
         for count, at in tried
     ]
-    best = replace(best, splice=start.splice)
     if start.splice or may_splice:
         spliced_errors = pool.spliced_errors(best)
         if start.splice or spliced_errors < errors:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bbos_asr.decode.lattices import GRAPH, Lattices
+from bbos_asr.decode.transitions import Term
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel
 from bbos_asr.lm.vocabulary import EOS, UNK
@@ -29,10 +30,9 @@ def wants_unigram(models: Sequence[LanguageModel], lattices: Lattices) -> bool:
     return are_end_to_end_lists(lattices) and all(getattr(lm, "order", 2) > 1 for lm in models)
 
 
-def unigram_cost(models: Sequence[LanguageModel], lattices: Lattices) -> Floats:
+def unigram_cost(terms: Sequence[Term], lattices: Lattices) -> Floats:
     """Each arc's mean cost under the models, with no history. Only known words have one."""
-    ids = [model.vocabulary.ids(lattices.words) for model in models]
-    costs = [_costs(model, own) * (own > EOS) for model, own in zip(models, ids, strict=True)]
+    costs = [_costs(term.model, term.word_ids) * (term.word_ids > EOS) for term in terms]
     of_word = np.mean(costs, axis=0) * (lattices.labels > 0)
     return of_word[np.maximum(lattices.arcs.word, 0)]
 
