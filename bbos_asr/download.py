@@ -13,8 +13,8 @@ from pathlib import Path
 
 from bbos_asr import resources
 from bbos_asr.errors import BbosError, MissingDependencyError, require
-from bbos_asr.files import cache_dir
-from bbos_asr.scratch import scratch_folder
+from bbos_asr.io.files import cache_dir
+from bbos_asr.io.scratch import scratch_folder
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, write_bytes
+from bbos_asr.io.files import StrPath, write_bytes
 
 _IN_WHEEL = Path(__file__).parent / "recipe_files"
 _IN_CHECKOUT = Path(__file__).parents[1] / "recipes" / "wsj"

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bbos_asr.errors import MissingDependencyError, require
-from bbos_asr.files import cache_dir
+from bbos_asr.io.files import cache_dir
 
 DEFAULT_PARSER = "en_core_web_sm"
 NLTK_CORPORA = ("wordnet", "reuters")

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, write_text
+from bbos_asr.io.files import StrPath, write_text
 
 Row = Mapping[str, Any]
 

@@ -16,7 +16,7 @@ import click
 import benchmarks
 from bbos_asr import __version__
 from bbos_asr.errors import require
-from bbos_asr.files import cache_dir
+from bbos_asr.io.files import cache_dir
 from bbos_asr.parallel import available_cores
 from bbos_asr.tables import Column, Row, Table
 from benchmarks.harness import MAX_RUNS, Race, Workspace, measure

@@ -26,9 +26,9 @@ from bbos_asr.lm.bbos.published import (
     word_model,
 )
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
+from bbos_asr.lm.corpus import Corpus
+from bbos_asr.lm.estimation.smoothing import Counts
 from bbos_asr.lm.ngram.counting import NgramCounts
-from bbos_asr.lm.smoothing import Counts
-from bbos_asr.lm.text.corpus import Corpus
 from bbos_asr.parallel import Workers
 
 

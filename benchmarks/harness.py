@@ -27,7 +27,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bbos_asr.errors import BbosError
-from bbos_asr.files import atomic_path
+from bbos_asr.io.files import atomic_path
 from tests.oracles import SEARCH_PATH
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bbos_asr.files import write_text
+from bbos_asr.io.files import write_text
+from bbos_asr.io.symbols import write_symbols
 from bbos_asr.lm import Vocabulary, read_vocabulary
-from bbos_asr.lm.symbols import kaldi_symbols, write_symbols
-from bbos_asr.lm.text.corpus import Corpus, read_corpus, split_sentences
+from bbos_asr.lm.corpus import Corpus, read_corpus, split_sentences
+from bbos_asr.lm.fst.grammar import kaldi_symbols
 from bbos_asr.lm.vocabulary import BOS, EOS, UNK
 from benchmarks.harness import DATA, Command, Peer, Race, Workspace, bbos, run, shell
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 
-from bbos_asr.files import cache_dir
+from bbos_asr.io.files import cache_dir
 from bbos_asr.lm import NgramModel, load_model
 from bbos_asr.tables import Column, Table
 from benchmarks.harness import DATA, ROOT, Workspace, bbos, run, shell

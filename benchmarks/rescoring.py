@@ -25,7 +25,9 @@ done
 """
 OUR_K2 = """
 import sys, time, k2
-from bbos_asr.decode import Outputs, Rescorer, rescore
+from bbos_asr.decode import Outputs
+from bbos_asr.decode import Rescorer
+from bbos_asr.decode import rescore
 lattices, model, words, output = sys.argv[1:]
 started = time.perf_counter()
 rescorer = Rescorer([model], words=words, engine="k2")

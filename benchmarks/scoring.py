@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from bbos_asr.score.transcripts import read_transcripts
-from bbos_asr.score.trn import write_trn
+from bbos_asr.text.transcripts import read_transcripts
+from bbos_asr.text.trn import write_trn
 from benchmarks.harness import DATA, Peer, Race, Workspace, bbos, python
 
 LISTS = DATA / "nbest/test_other"

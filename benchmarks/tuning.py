@@ -9,12 +9,12 @@ import click
 import numpy as np
 
 from bbos_asr.decode import Grid, Lattices, Rescorer, Weights, best_paths, read_lattices
-from bbos_asr.decode.rescoring import starting_weights
-from bbos_asr.decode.tuning import tune
-from bbos_asr.files import cache_dir
+from bbos_asr.decode.rescoring.run import starting_weights
+from bbos_asr.decode.tuning.tuner import tune
+from bbos_asr.io.files import cache_dir
 from bbos_asr.score.system import score_systems
-from bbos_asr.score.transcripts import read_transcripts
 from bbos_asr.tables import Column, Table
+from bbos_asr.text.transcripts import read_transcripts
 from benchmarks.harness import Workspace
 from benchmarks.quality import LATTICES, LISTS, trained
 

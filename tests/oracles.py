@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from bbos_asr.files import cache_dir
+from bbos_asr.io.files import cache_dir
 
 _ROOT = cache_dir() / "oracles"
 FOLDERS = [

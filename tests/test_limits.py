@@ -66,7 +66,7 @@ def test_just_past_a_limit(command, message, bbos):
     ("limit", "largest", "command", "message"),
     [
         ("lm.vocabulary.MAX_WORDS", 6, "train wb text", "may hold 5 words"),
-        ("lm.text.corpus.MAX_TOKENS", 9, "train wb text", "may hold 8 tokens"),
+        ("lm.corpus.MAX_TOKENS", 9, "train wb text", "may hold 8 tokens"),
         ("lm.ngram.trie.MAX_NGRAMS", 14, "train wb text --order 2", "may hold 13 n-grams"),
     ],
 )
@@ -84,7 +84,7 @@ def expanding(head, unit, mebibytes):
 
 
 def test_a_text_is_refused_at_the_word_that_passes_the_limit(bbos, monkeypatch):
-    monkeypatch.setattr("bbos_asr.lm.text.word_table.MAX_WORDS", 70_000)
+    monkeypatch.setattr("bbos_asr.text.spellings.MAX_WORDS", 70_000)
     Path("many").write_text("".join(f"W{number}X\n" for number in range(69_997)))
     bbos("train", "wb", "many", "-o", "out")
     Path("many").write_text("".join(f"W{number}X\n" for number in range(70_000)))

@@ -12,9 +12,9 @@ import time
 import numpy as np
 import pytest
 
+from bbos_asr.arrays.workspace import Workspace
 from bbos_asr.errors import BbosError, InputError
-from bbos_asr.files import atomic_path, open_bytes, read_lines, write_bytes, write_text
-from bbos_asr.lm.workspace import Workspace
+from bbos_asr.io.files import atomic_path, open_bytes, read_lines, write_bytes, write_text
 from bbos_asr.parallel import Workers, for_ranges, read_ahead
 from tests.lm.references import save_lines, toy_text
 

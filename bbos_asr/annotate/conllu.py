@@ -19,7 +19,7 @@ from bbos_asr.annotate.treebank import (
     join_pieces,
 )
 from bbos_asr.errors import InputError
-from bbos_asr.files import NOT_UTF8, StrPath, open_bytes, write_text
+from bbos_asr.io.files import NOT_UTF8, StrPath, open_bytes, write_text
 from bbos_asr.kernel import Bytes, Ints, inline, kernel
 from bbos_asr.parallel import thread_map
 

@@ -17,7 +17,7 @@ from bbos_asr.annotate.conllu import looks_like_conllu, read_conllu, write_conll
 from bbos_asr.annotate.parser import Parser
 from bbos_asr.annotate.treebank import Treebank, concatenate
 from bbos_asr.errors import BbosError, InputError
-from bbos_asr.files import StrPath, cache_dir, check_apart, open_bytes, read_lines, split_words
+from bbos_asr.io.files import StrPath, cache_dir, check_apart, open_bytes, read_lines, split_words
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 from bbos_asr.resources import DEFAULT_PARSER, spacy_folder

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import check_apart
+from bbos_asr.io.files import check_apart
 from bbos_asr.parallel import Workers, available_cores
 
 Command = Callable[..., Any]

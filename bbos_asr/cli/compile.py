@@ -36,7 +36,7 @@ def command(
       bbos-asr compile best.lm --max-ngrams 5000000 --dev dev.txt -o best.arpa.gz
     """
     from bbos_asr.lm import compile_ngrams, load_model, perplexity, read_symbols, save_model
-    from bbos_asr.lm.text.corpus import read_corpus
+    from bbos_asr.lm.corpus import read_corpus
 
     symbols = read_symbols(words) if words else None
     held_out = read_corpus(dev) if dev else None

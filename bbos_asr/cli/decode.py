@@ -27,6 +27,6 @@ def command(manifests: str, lm: str, output: str, lattice_beam: float, workers: 
     Example:
       bbos-asr decode data/test --lm bigram.arpa -o exp/decode_test
     """
-    from bbos_asr.decode.first_pass import decode
+    from bbos_asr.decode.first_pass.sphinx import decode
 
     decode(manifests, lm, output, lattice_beam=lattice_beam, workers=workers)

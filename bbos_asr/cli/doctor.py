@@ -4,7 +4,7 @@ import click
 
 from bbos_asr import __version__
 from bbos_asr.diagnosis import BROKEN, OK, PARTS, diagnose
-from bbos_asr.files import cache_dir
+from bbos_asr.io.files import cache_dir
 
 
 @click.command()

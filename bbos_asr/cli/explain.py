@@ -25,7 +25,7 @@ def command(text: str, words: tuple[str, ...], as_json: bool, **options: Any) ->
       bbos-asr explain train.txt THE OLD HOUND --dev dev.txt
     """
     from bbos_asr.annotate import load_treebank
-    from bbos_asr.files import split_words
+    from bbos_asr.io.files import split_words
     from bbos_asr.lm.bbos import explain, link, load_ontology
 
     ontology, vocabulary = load_ontology(options.pop("ontology")), options.pop("vocabulary")

@@ -25,7 +25,7 @@ def command(model: str, text: str, words: str | None, detail: str | None, as_jso
       bbos-asr ppl lm.arpa test.txt --json
     """
     from bbos_asr.lm import load_model, perplexity, read_symbols, score_words
-    from bbos_asr.lm.text.corpus import read_corpus
+    from bbos_asr.lm.corpus import read_corpus
 
     loaded = load_model(model, read_symbols(words) if words else None)
     corpus = read_corpus(text)

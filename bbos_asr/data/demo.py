@@ -18,11 +18,11 @@ from bbos_asr.data.folders import MARKS_OF_A_SET, Manifests, manifests, write_fo
 from bbos_asr.data.newswire import story_sentences
 from bbos_asr.data.text import commonest_words, shuffled, unseen, write_lines
 from bbos_asr.errors import InputError, require
-from bbos_asr.files import StrPath, write_bytes
+from bbos_asr.io.files import StrPath, write_bytes
+from bbos_asr.io.scratch import write_together
 from bbos_asr.parallel import Workers, available_cores
 from bbos_asr.progress import track
 from bbos_asr.resources import VOICES, nltk_corpus, voice_path
-from bbos_asr.scratch import write_together
 
 log = logging.getLogger(__name__)
 

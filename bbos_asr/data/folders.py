@@ -12,8 +12,8 @@ from typing import Any
 from bbos_asr.data.audio import MISSING, base_folders, file_source, kaldi_entry
 from bbos_asr.data.text import write_lines
 from bbos_asr.errors import InputError, require
-from bbos_asr.files import StrPath, split_words
-from bbos_asr.scratch import write_together
+from bbos_asr.io.files import StrPath, split_words
+from bbos_asr.io.scratch import write_together
 
 Manifests = dict[str, Any]  # lhotse's `recordings` and `supervisions`
 

@@ -11,16 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bbos_asr.data.audio import base_folders, command_recording, file_recording, wav_command
-from bbos_asr.data.folders import (
-    Manifests,
-    find_manifests,
-    manifests,
-    read_manifests,
-    write_folder,
-)
+from bbos_asr.data.folders import Manifests, find_manifests, manifests, read_manifests, write_folder
 from bbos_asr.data.text import write_lines
 from bbos_asr.errors import InputError, require
-from bbos_asr.files import StrPath, check_apart, read_lines, split_words
+from bbos_asr.io.files import StrPath, check_apart, read_lines, split_words
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track
 

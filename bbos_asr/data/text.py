@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, check_apart, read_lines, split_words, write_text
+from bbos_asr.io.files import StrPath, check_apart, read_lines, split_words, write_text
 
 OVERLAP_WORDS = 8
 _RESERVED = {"<s>", "</s>", "<unk>", "<UNK>", "<eps>", "#0"}

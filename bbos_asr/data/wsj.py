@@ -16,9 +16,9 @@ from bbos_asr.data.folders import MARKS_OF_A_SET, Manifests, manifests, write_fo
 from bbos_asr.data.text import commonest_words, shuffled, write_lines
 from bbos_asr.data.wsj_discs import Discs, Place, disc_lines, disc_name
 from bbos_asr.errors import InputError, require
-from bbos_asr.files import StrPath, split_words
+from bbos_asr.io.files import StrPath, split_words
+from bbos_asr.io.scratch import write_together
 from bbos_asr.progress import track
-from bbos_asr.scratch import write_together
 
 log = logging.getLogger(__name__)
 

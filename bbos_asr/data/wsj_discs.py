@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath
+from bbos_asr.io.files import StrPath
 
 _DISC = re.compile(r"(1[13])[-_](\d+)[._]1")
 _SEARCH_DEPTH = 3  # as in LDC93S6B/csr_1/11-1.1/wsj0

@@ -1,18 +1,18 @@
 """Lattices and N-best lists: reading, rescoring, tuning, decoding and writing."""
 
 from bbos_asr.decode.combination import combine
-from bbos_asr.decode.conversion import convert, write_lattices
-from bbos_asr.decode.icefall import rescore_fsas
-from bbos_asr.decode.lattices import Lattices
-from bbos_asr.decode.mbr import timed_words
-from bbos_asr.decode.nbest import nbest_paths
-from bbos_asr.decode.outputs import Outputs
-from bbos_asr.decode.paths import best_paths, list_entries, oracle_paths
-from bbos_asr.decode.reading import read_lattices
-from bbos_asr.decode.rescorer import Rescorer
-from bbos_asr.decode.rescoring import Development, rescore
-from bbos_asr.decode.splicing import splice
-from bbos_asr.decode.weights import Grid, Weights
+from bbos_asr.decode.formats.conversion import convert, write_lattices
+from bbos_asr.decode.formats.reading import read_lattices
+from bbos_asr.decode.lattice.lattices import Lattices
+from bbos_asr.decode.lattice.weights import Grid, Weights
+from bbos_asr.decode.rescoring.icefall import rescore_fsas
+from bbos_asr.decode.rescoring.outputs import Outputs
+from bbos_asr.decode.rescoring.rescorer import Rescorer
+from bbos_asr.decode.rescoring.run import Development, rescore
+from bbos_asr.decode.search.mbr import timed_words
+from bbos_asr.decode.search.nbest import nbest_paths
+from bbos_asr.decode.search.paths import best_paths, list_entries, oracle_paths
+from bbos_asr.decode.search.splicing import splice
 
 __all__ = [
     "Development",

@@ -11,21 +11,21 @@ from pathlib import Path
 
 import numpy as np
 
-from bbos_asr.decode.folder import result_folder
 from bbos_asr.decode.formats.lists import Hypothesis, make_lists
+from bbos_asr.decode.formats.reading import holds_lattices, read_lattices
 from bbos_asr.decode.formats.slf import SECONDS_A_FRAME
-from bbos_asr.decode.lattices import ACOUSTIC, Arcs, Lattices
-from bbos_asr.decode.mbr import log_forward, near_best
-from bbos_asr.decode.outputs import HYPOTHESES, Outputs, timed_files
-from bbos_asr.decode.reading import holds_lattices, read_lattices
-from bbos_asr.decode.topology import sort_arcs
-from bbos_asr.decode.weights import default_weights, folder_weights
-from bbos_asr.decode.words import WordsLike, WordTable
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, Arcs, Lattices
+from bbos_asr.decode.lattice.symbol_table import SymbolTable, WordsLike
+from bbos_asr.decode.lattice.topology import sort_arcs
+from bbos_asr.decode.lattice.weights import default_weights, folder_weights
+from bbos_asr.decode.rescoring.outputs import HYPOTHESES, Outputs, timed_files
+from bbos_asr.decode.search.mbr import log_forward, near_best
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath
+from bbos_asr.io.files import StrPath
+from bbos_asr.io.result_folder import result_folder
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track
-from bbos_asr.score.transcripts import read_transcripts
+from bbos_asr.text.transcripts import read_transcripts
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def combine(
     shares = [1.0] * len(systems) if weights is None else list(weights)
     if len(systems) < 2 or len(shares) != len(systems) or not all(0 < s < math.inf for s in shares):
         raise InputError("give two systems or more, and a weight above 0 for each or for none.")
-    common = WordTable()
+    common = SymbolTable()
     streams = [
         _posteriors(s, share, words, common) for s, share in zip(systems, shares, strict=True)
     ]
@@ -69,14 +69,14 @@ def combine(
 
 
 def _posteriors(
-    system: StrPath, share: float, words: WordsLike, common: WordTable
+    system: StrPath, share: float, words: WordsLike, common: SymbolTable
 ) -> Iterator[Lattices]:
     """One lattice at a time, in the `common` labels, with posteriors that sum to `share`."""
     path = Path(system)
     if path.is_file() and not holds_lattices(path):
         said = read_transcripts(path).items()
         votes = (Hypothesis(name, " ".join(text), {}) for name, text in said)
-        batches = make_lists(votes, WordTable(), str(path))
+        batches = make_lists(votes, SymbolTable(), str(path))
     else:
         batches = read_lattices(system, None if (path / "words.txt").is_file() else words)
     saved = folder_weights(path)

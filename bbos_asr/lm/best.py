@@ -18,19 +18,13 @@ from bbos_asr.lm.bbos.ontology_files import OntologySource
 from bbos_asr.lm.classes.exchange import exchange_classes, neighbours
 from bbos_asr.lm.classes.limits import min_count_for, tuning_sample, within
 from bbos_asr.lm.classes.product_training import train_product
+from bbos_asr.lm.corpus import Corpus, Text, choose_vocabulary, read_corpus, read_on
 from bbos_asr.lm.mixture import Mixture, tune_weights
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.counting import count_ngrams
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.superarv.training import Source, train_superarv
-from bbos_asr.lm.text.corpus import (
-    Corpus,
-    Text,
-    choose_vocabulary,
-    read_corpus,
-    read_on,
-)
-from bbos_asr.lm.text.treebanks import corpus_of
+from bbos_asr.lm.treebank_corpus import corpus_of
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.parallel import Workers, thread_map
 from bbos_asr.tables import Column, Table

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from bbos_asr import __version__
-from bbos_asr.files import split_words
+from bbos_asr.io.files import split_words
 from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.corpus import Corpus, Text, read_corpus, read_on, split_sentences
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
-from bbos_asr.lm.text.corpus import Corpus, Text, read_corpus, read_on, split_sentences
 from bbos_asr.lm.vocabulary import BOS, EOS, UNK, Vocabulary
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track

@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
+from bbos_asr.arrays.states import StateTable, hash_rows
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.corpus import Text, read_on
 from bbos_asr.lm.fields import Fields, check
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
-from bbos_asr.lm.states import StateTable, hash_rows
-from bbos_asr.lm.text.corpus import Text, read_on
 from bbos_asr.lm.vocabulary import BOS, KALDI_UNK, UNK, Vocabulary
 
 Optimiser = Literal["em", "powell"]

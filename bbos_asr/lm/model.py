@@ -8,8 +8,8 @@ import numpy as np
 
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
+from bbos_asr.lm.corpus import split_sentences
 from bbos_asr.lm.fields import Fields
-from bbos_asr.lm.text.corpus import split_sentences
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 from bbos_asr.parallel import thread_map
 

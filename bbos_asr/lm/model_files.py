@@ -9,13 +9,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, atomic_path, open_bytes
-from bbos_asr.lm import openfst, store
-from bbos_asr.lm.compiler import compile_ngrams
-from bbos_asr.lm.grammar import Grammar, to_grammar
+from bbos_asr.io import openfst
+from bbos_asr.io.files import StrPath, atomic_path, open_bytes
+from bbos_asr.io.symbols import Symbols, read_symbols, write_symbols
+from bbos_asr.lm.compile.compiler import compile_ngrams
+from bbos_asr.lm.fst.grammar import Grammar, kaldi_symbols, to_grammar
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.model import NgramModel
-from bbos_asr.lm.symbols import Symbols, kaldi_symbols, read_symbols, write_symbols
+from bbos_asr.lm.store import native as store
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def load_model(path: StrPath, symbols: Symbols | None = None) -> LanguageModel:
         if start.startswith(store.MAGIC):
             return store.read_store(stream, path)
         if start.startswith((openfst.MAGIC, _ZIP_MAGIC)):
-            from bbos_asr.lm.grammar_reader import read_fst, read_k2
+            from bbos_asr.lm.fst.reader import read_fst, read_k2
 
             if symbols is None and _symbols_beside(path).is_file():
                 symbols = read_symbols(_symbols_beside(path))
@@ -87,7 +88,7 @@ def save_model(
 
         write_arpa(model, path)
         return
-    from bbos_asr.lm.grammar_writer import write_fst, write_k2
+    from bbos_asr.lm.fst.writer import write_fst, write_k2
 
     table = symbols or kaldi_symbols(model.vocabulary)
     grammar = to_grammar(model, table)

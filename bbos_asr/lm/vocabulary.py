@@ -11,13 +11,13 @@ from functools import cached_property
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, read_lines, split_words
+from bbos_asr.io.files import StrPath, read_lines, split_words
 from bbos_asr.kernel import Ints
+from bbos_asr.text.spellings import MAX_WORDS
 
 UNK, BOS, EOS = 0, 1, 2
 RESERVED = ("<unk>", "<s>", "</s>")
 KALDI_UNK = "<UNK>"
-MAX_WORDS = 1 << 24
 _COMMENT = re.compile(r"(##+|;;;)(\s|$)").match  # as in WSJ's lists and in CMUdict
 
 

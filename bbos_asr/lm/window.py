@@ -6,9 +6,9 @@ from abc import abstractmethod
 
 import numpy as np
 
+from bbos_asr.arrays.states import StateTable, hash_rows
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
-from bbos_asr.lm.states import StateTable, hash_rows
 from bbos_asr.lm.vocabulary import BOS
 
 MERGED_WORDS = 3

@@ -9,15 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bbos_asr.arrays.ragged import Integers, Sequences
 from bbos_asr.errors import InputError
 from bbos_asr.parallel import thread_map
-
-Integers = NDArray[np.integer[Any]]
 
 SUB, DEL, INS, CORRECT, _DONE = range(5)
 MAX_LENGTH = 60_000  # time grows with its square
@@ -40,29 +38,6 @@ class Aligner(NamedTuple):
 
 
 ALIGNERS = {"kaldi": Aligner(2, (INS, DEL, SUB)), "sclite": Aligner(3, (SUB, INS, DEL))}
-
-
-class Sequences(NamedTuple):
-    """Sequence `i` is `values[starts[i]:][:lengths[i]]`. Sequences may share their values."""
-
-    values: Integers
-    starts: Integers
-    lengths: Integers
-
-    @classmethod
-    def from_offsets(cls, values: Integers, offsets: Integers) -> Sequences:
-        return cls(values, offsets[:-1], np.diff(offsets))
-
-    def select(self, rows: Integers) -> Sequences:
-        return Sequences(self.values, self.starts[rows], self.lengths[rows])
-
-    def row(self, row: int) -> Integers:
-        return self.values[self.starts[row] :][: self.lengths[row]]
-
-    def flat(self) -> Integers:
-        """The sequences, one after another."""
-        shifts = self.starts - (np.cumsum(self.lengths) - self.lengths)
-        return self.values[np.repeat(shifts, self.lengths) + np.arange(self.lengths.sum())]
 
 
 @dataclass(frozen=True)

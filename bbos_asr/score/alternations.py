@@ -8,7 +8,7 @@ import numpy as np
 
 from bbos_asr.errors import InputError
 from bbos_asr.score.alignment import CORRECT, DEL, INS, SUB, Aligner
-from bbos_asr.score.trn import CLOSE, OPEN, OR
+from bbos_asr.text.trn import CLOSE, OPEN, OR
 
 MAX_CELLS = 1 << 28
 MAX_ALTERNATIVES = 256

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, read_lines
+from bbos_asr.io.files import StrPath, read_lines
 from bbos_asr.score.conventions import Conventions
 from bbos_asr.score.significance import bootstrap, mapsswe
 from bbos_asr.score.system import Score, Source, score_systems

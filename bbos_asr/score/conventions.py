@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bbos_asr import __version__
 from bbos_asr.errors import InputError
-from bbos_asr.score.transcripts import Transcripts
+from bbos_asr.text.transcripts import Transcripts
 
 # Applied in order, inside words too, as Kaldi's local/wer_ref_filter and wer_hyp_filter do.
 FILTERS: dict[str, dict[str, str]] = {

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bbos_asr.files import StrPath, write_text
+from bbos_asr.io.files import StrPath, write_text
+from bbos_asr.io.scratch import write_together
 from bbos_asr.score.significance import bootstrap
 from bbos_asr.score.system import ErrorCounts, Score
-from bbos_asr.score.trn import write_trn
-from bbos_asr.scratch import write_together
+from bbos_asr.text.trn import write_trn
 
 LETTERS = np.array(list("SDIC"))  # by operation
 _KINDS = ["substitution", "deletion", "insertion", "correct"]

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, write_text
+from bbos_asr.io.files import StrPath, write_text
 from bbos_asr.score.alignment import CORRECT
 from bbos_asr.score.comparison import Comparison, is_number, read_json
 from bbos_asr.score.details import LETTERS, confusions

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bbos_asr.score.alignment import CORRECT, INS, Integers
+from bbos_asr.arrays.ragged import Integers
+from bbos_asr.score.alignment import CORRECT, INS
 from bbos_asr.score.system import Score
 
 SEED = 0

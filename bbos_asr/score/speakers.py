@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, read_lines, split_words
-from bbos_asr.score.transcripts import Transcripts
+from bbos_asr.io.files import StrPath, read_lines, split_words
+from bbos_asr.text.transcripts import Transcripts
 
 
 def speakers_of(reference: Transcripts, utt2spk: StrPath | None = None) -> list[str]:

@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bbos_asr.arrays.ragged import Integers, Sequences
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath
-from bbos_asr.score.alignment import ALIGNERS, DEL, INS, MAX_LENGTH, Integers, Sequences, align
+from bbos_asr.io.files import StrPath
+from bbos_asr.score.alignment import ALIGNERS, DEL, INS, MAX_LENGTH, align
 from bbos_asr.score.alternations import Reading, align_alternations
 from bbos_asr.score.conventions import Conventions, words_parted_by_case
 from bbos_asr.score.speakers import speakers_of
-from bbos_asr.score.transcripts import Transcripts, read_transcripts
+from bbos_asr.text.transcripts import Transcripts, read_transcripts
 
 log = logging.getLogger(__name__)
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.kernel import Floats
-from bbos_asr.lm.bbos.lexicon import Lexicon
+from bbos_asr.lm.bbos.lexicon import OntologyLinks
 from bbos_asr.lm.bbos.metrics import METRICS
 from bbos_asr.lm.bbos.published import PublishedBin, bin_model, find_bins, word_model
 from bbos_asr.lm.bbos.relatives import Relatives
+from bbos_asr.lm.corpus import Corpus
 from bbos_asr.lm.mixture import Mixture, Optimiser, tune_weights
 from bbos_asr.lm.ngram.model import NgramModel
-from bbos_asr.lm.text.corpus import Corpus
 from bbos_asr.lm.vocabulary import BOS
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
@@ -60,7 +60,7 @@ class Trials:
 
 
 def try_mixtures(
-    lexicon: Lexicon,
+    lexicon: OntologyLinks,
     texts: list[Corpus],
     order: int,
     max_distance: int,

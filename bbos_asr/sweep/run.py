@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from bbos_asr.annotate import Treebank
-from bbos_asr.decode.folder import result_folder
 from bbos_asr.errors import require
-from bbos_asr.files import StrPath
+from bbos_asr.io.files import StrPath
+from bbos_asr.io.result_folder import result_folder
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS
 from bbos_asr.lm.bbos.metrics import METRICS
 from bbos_asr.lm.bbos.ontology_files import OntologySource
 from bbos_asr.lm.bbos.published import checked_distances, read_inputs
+from bbos_asr.lm.corpus import Text, read_corpus, read_on
 from bbos_asr.lm.mixture import Optimiser
-from bbos_asr.lm.text.corpus import Text, read_corpus, read_on
 from bbos_asr.lm.vocabulary import Vocabulary
 from bbos_asr.parallel import Workers
 from bbos_asr.sweep import report

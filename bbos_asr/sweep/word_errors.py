@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.decode import Development, Grid, Lattices, Outputs, Rescorer, read_lattices, rescore
-from bbos_asr.decode.checks import check_fit
-from bbos_asr.decode.tuning import tune
-from bbos_asr.decode.weights import default_weights
-from bbos_asr.files import StrPath
+from bbos_asr.decode.lattice.weights import default_weights
+from bbos_asr.decode.rescoring.checks import check_fit
+from bbos_asr.decode.tuning.tuner import tune
+from bbos_asr.io.files import StrPath
 from bbos_asr.lm.mixture import Mixture, interpolate
 from bbos_asr.lm.model import LN10
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 from bbos_asr.score.system import ErrorCounts, score_systems
-from bbos_asr.score.transcripts import read_transcripts
 from bbos_asr.sweep.mixtures import KNESER_NEY, WITTEN_BELL, Trial, Trials
+from bbos_asr.text.transcripts import read_transcripts
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from bbos_asr.files import cache_dir
+from bbos_asr.io.files import cache_dir
 from bbos_asr.tables import Column, Table
 from benchmarks.harness import Workspace, best_of, run
 from benchmarks.scaling import commands, functions

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 
 from bbos_asr import decode, lm
 from bbos_asr.annotate import read_conllu, write_conllu
-from bbos_asr.decode.k2_engine import import_k2
+from bbos_asr.decode.rescoring.k2_engine import import_k2
 from bbos_asr.score.comparison import compare
-from bbos_asr.score.transcripts import read_transcripts
+from bbos_asr.text.transcripts import read_transcripts
 from benchmarks.scaling.inputs import OLD_LM, WORDS, Inputs
 
 Call = tuple[str, Callable[[], object]]

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from bbos_asr.lm.symbols import read_symbols, write_symbols
-from bbos_asr.score.transcripts import read_transcripts
+from bbos_asr.io.symbols import read_symbols, write_symbols
+from bbos_asr.text.transcripts import read_transcripts
 from tests.conftest import lacking
 from tests.oracles import SEARCH_PATH, find_program
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bbos_asr.lm import load_model, perplexity, save_model, score_sentences, train_ngram
-from bbos_asr.lm.symbols import kaldi_symbols
+from bbos_asr.lm.fst.grammar import kaldi_symbols
 from tests.lm.references import (
     TOY_ARPA,
     Arpa,

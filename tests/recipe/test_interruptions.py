@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from bbos_asr.decode.folder import result_folder
 from bbos_asr.errors import BbosError
-from bbos_asr.files import write_text
+from bbos_asr.io.files import write_text
+from bbos_asr.io.result_folder import result_folder
 from bbos_asr.parallel import Workers
 
 # Each command with the file that says that its folder is whole. IN is a folder of inputs.

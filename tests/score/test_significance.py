@@ -10,8 +10,8 @@ from bbos_asr.score.comparison import compare
 from bbos_asr.score.conventions import Conventions
 from bbos_asr.score.significance import bootstrap, mapsswe
 from bbos_asr.score.system import score_systems
-from bbos_asr.score.transcripts import read_transcripts
-from bbos_asr.score.trn import write_trn
+from bbos_asr.text.transcripts import read_transcripts
+from bbos_asr.text.trn import write_trn
 from tests.score.helpers import sclite_sgml, write_kaldi
 
 

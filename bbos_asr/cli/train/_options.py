@@ -82,8 +82,8 @@ def ngram_options(command: Command) -> Command:
 
 
 def train_and_save(text: str, counts: bool, output: str, **options: Any) -> None:
+    from bbos_asr.arrays.workspace import Workspace
     from bbos_asr.lm import save_model, train_ngram
-    from bbos_asr.lm.workspace import Workspace
 
     source: dict[str, Any] = {"count_file" if counts else "text": text}
     model = train_ngram(**source, **options)

@@ -7,14 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from bbos_asr.decode.arrays import numbered_nodes, offsets, owners
-from bbos_asr.decode.formats.loose import Loose, file_id, utterance_id
-from bbos_asr.decode.lattices import ACOUSTIC, FINAL, GRAPH, LM, Arcs, Lattices, Origin, split_arcs
-from bbos_asr.decode.words import WordTable
+from bbos_asr.arrays.ragged import offsets, owners, spans
+from bbos_asr.decode.formats.unsorted import UnsortedLattices, file_id, utterance_id
+from bbos_asr.decode.lattice.lattices import (
+    ACOUSTIC,
+    FINAL,
+    GRAPH,
+    LM,
+    Arcs,
+    Lattices,
+    Origin,
+    split_arcs,
+)
+from bbos_asr.decode.lattice.symbol_table import SymbolTable
+from bbos_asr.decode.lattice.topology import numbered_nodes
 from bbos_asr.errors import InputError
+from bbos_asr.io.torch_files import Ragged
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.k2_files import Ragged
-from bbos_asr.lm.sorting import spans
 
 
 def pack_fsas(first_node: Ints, source: Ints, target: Ints, label: Ints, score: Floats) -> Ints:
@@ -45,7 +54,7 @@ def unpack_fsas(packed: Ints) -> tuple[Ints, Ints]:
 
 def from_tensors(
     tensors: Mapping[str, Any],
-    table: WordTable,
+    table: SymbolTable,
     path: str | None = None,
     ids: Sequence[str] | None = None,
 ) -> Lattices:
@@ -62,7 +71,7 @@ def from_tensors(
     return loose.checked(table, origin)
 
 
-def _loose(tensors: Mapping[str, Any], ids: Sequence[str] | None, name: str) -> Loose:
+def _loose(tensors: Mapping[str, Any], ids: Sequence[str] | None, name: str) -> UnsortedLattices:
     first_arc, rows = unpack_fsas(tensors["arcs"])
     count, label = len(first_arc) - 1, rows[:, 2].astype(np.int64)
     if ids is None:
@@ -112,7 +121,7 @@ def _loose(tensors: Mapping[str, Any], ids: Sequence[str] | None, name: str) -> 
     source, target, start = numbered_nodes(count, owners(first_arc), rows[:, 0], rows[:, 1])
     size = 1 + max(nodes.max(initial=0) for nodes in (source, target, start))
     ends = split_arcs(source, target, pieces, size)
-    return Loose([utterance_id(each) for each in ids], start, *ends, arcs, alignment)
+    return UnsortedLattices([utterance_id(each) for each in ids], start, *ends, arcs, alignment)
 
 
 def to_tensors(lattices: Lattices) -> dict[str, Any]:

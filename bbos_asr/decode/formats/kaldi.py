@@ -10,12 +10,12 @@ from itertools import chain
 
 import numpy as np
 
-from bbos_asr.decode.arrays import offsets, owners
+from bbos_asr.arrays.ragged import offsets, owners
 from bbos_asr.decode.formats.kaldi_binary import encode_binary
 from bbos_asr.decode.formats.kaldi_text import encode_text
-from bbos_asr.decode.lattices import EPSILON, FINAL, Arcs, Lattices, chains, split_arcs
-from bbos_asr.decode.paths import Paths, list_entries
-from bbos_asr.decode.topology import sort_arcs
+from bbos_asr.decode.lattice.lattices import EPSILON, FINAL, Arcs, Lattices, chains, split_arcs
+from bbos_asr.decode.lattice.topology import sort_arcs
+from bbos_asr.decode.search.paths import Paths, list_entries
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Ints
 

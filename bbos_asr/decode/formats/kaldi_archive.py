@@ -15,12 +15,12 @@ import numpy as np
 from bbos_asr.decode.formats import kaldi_binary
 from bbos_asr.decode.formats.kaldi_binary import BinaryLattice, parse_binary
 from bbos_asr.decode.formats.kaldi_text import TextLattice, parse_text
-from bbos_asr.decode.formats.loose import BATCH_ARCS, MAX_LATTICE_BYTES, TOO_LARGE, utterance_id
-from bbos_asr.decode.lattices import Lattices, Origin
-from bbos_asr.decode.words import WordTable
+from bbos_asr.decode.formats.unsorted import BATCH_ARCS, MAX_LATTICE_BYTES, TOO_LARGE, utterance_id
+from bbos_asr.decode.lattice.lattices import Lattices, Origin
+from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.errors import InputError
-from bbos_asr.files import NOT_UTF8, open_bytes, read_lines, split_words
-from bbos_asr.lm.openfst import MAGIC, read_header
+from bbos_asr.io.files import NOT_UTF8, open_bytes, read_lines, split_words
+from bbos_asr.io.openfst import MAGIC, read_header
 
 Entry = tuple[str, BinaryLattice | TextLattice]
 
@@ -32,11 +32,11 @@ _NEXT_KEY = re.compile(rb"\n(?:[ \t]*+(?!\d+(?:\s|\Z))(?=\S)|[ \t\r]*+\n(?=[ \t]
 _BLANK_LAST_LINE = re.compile(rb"\n[ \t\r]*\n\s*\Z")
 
 
-def read_archive(stream: IO[Any], name: str, table: WordTable) -> Iterator[Lattices]:
+def read_archive(stream: IO[Any], name: str, table: SymbolTable) -> Iterator[Lattices]:
     return _batches(_Reader(stream, name).entries(), name, table)
 
 
-def read_pipe(command: str, table: WordTable) -> Iterator[Lattices]:
+def read_pipe(command: str, table: SymbolTable) -> Iterator[Lattices]:
     """Read what a shell command prints, as Kaldi does with `ark:command |`."""
     with subprocess.Popen(command, shell=True, stdout=subprocess.PIPE) as process:
         assert process.stdout is not None
@@ -45,7 +45,7 @@ def read_pipe(command: str, table: WordTable) -> Iterator[Lattices]:
         raise InputError(f"the command failed with status {process.returncode}.", command)
 
 
-def read_scp(path: str, table: WordTable) -> Iterator[Lattices]:
+def read_scp(path: str, table: SymbolTable) -> Iterator[Lattices]:
     def entries() -> Iterator[Entry]:
         for number, line in read_lines(path):
             match = re.fullmatch(r"(\S+)\s+(.*?[^|])(?::(\d{1,18}))?", line)
@@ -67,7 +67,7 @@ def read_scp(path: str, table: WordTable) -> Iterator[Lattices]:
     return _batches(entries(), path, table)
 
 
-def _batches(entries: Iterable[Entry], name: str, table: WordTable) -> Iterator[Lattices]:
+def _batches(entries: Iterable[Entry], name: str, table: SymbolTable) -> Iterator[Lattices]:
     by_words = False
     for _, run in groupby(entries, lambda entry: getattr(entry[1], "arc_type", "text")):
         while batch := _next_batch(run):

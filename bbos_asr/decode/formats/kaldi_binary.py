@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbos_asr.decode.arrays import offsets, owners
-from bbos_asr.decode.formats.loose import Loose
-from bbos_asr.decode.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices
+from bbos_asr.arrays.ragged import offsets, owners
+from bbos_asr.decode.formats.unsorted import UnsortedLattices
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices
+from bbos_asr.io.openfst import header_bytes
 from bbos_asr.kernel import Floats, Ints, kernel
-from bbos_asr.lm.openfst import header_bytes
 
 # For each arc type: the int32 cells in one cost, and whether a weight holds transition ids.
 ARC_TYPES = {
@@ -40,7 +40,7 @@ def measure(cells: Ints, arc_type: str, num_states: int) -> tuple[int, int]:
     return _walk(cells, num_states, *ARC_TYPES[arc_type], np.empty((6, 0), np.int64))
 
 
-def parse_binary(ids: list[str], lattices: list[BinaryLattice]) -> Loose:
+def parse_binary(ids: list[str], lattices: list[BinaryLattice]) -> UnsortedLattices:
     """Lattices of one arc type."""
     width, compact = ARC_TYPES[lattices[0].arc_type]
     first_node = offsets([max(lattice.num_states, 1) for lattice in lattices])
@@ -60,7 +60,7 @@ def parse_binary(ids: list[str], lattices: list[BinaryLattice]) -> Loose:
         }
     start = first_node[:-1] + [max(lattice.start, 0) for lattice in lattices]
     arcs = Arcs(table[_LABEL], costs, table[_FRAMES], table[_FIRST_FRAME])
-    return Loose(ids, start, table[_SOURCE], table[_TARGET], arcs, cells)
+    return UnsortedLattices(ids, start, table[_SOURCE], table[_TARGET], arcs, cells)
 
 
 @kernel

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbos_asr.decode.arrays import numbered_nodes, offsets, owners
-from bbos_asr.decode.formats.loose import Loose
-from bbos_asr.decode.formats.text import Fields
-from bbos_asr.decode.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices
+from bbos_asr.arrays.ragged import offsets, owners
+from bbos_asr.decode.formats.columns import TextColumn
+from bbos_asr.decode.formats.unsorted import UnsortedLattices
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices
+from bbos_asr.decode.lattice.topology import numbered_nodes
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints, Mask
 
@@ -28,11 +29,13 @@ class TextLattice:
     """Whether a blank line follows."""
 
 
-def parse_text(ids: list[str], lattices: list[TextLattice], path: str, by_words: bool) -> Loose:
+def parse_text(
+    ids: list[str], lattices: list[TextLattice], path: str, by_words: bool
+) -> UnsortedLattices:
     """`by_words` says that labels are words even if they all look like numbers."""
     texts = [lattice.text + b"\n" for lattice in lattices]
     first_line = offsets([text.count(b"\n") for text in texts])
-    fields, line_of_field = Fields.split(b"".join(texts))
+    fields, line_of_field = TextColumn.split(b"".join(texts))
     line, first, count = np.unique(line_of_field, return_index=True, return_counts=True)
     owner = np.searchsorted(first_line, line, "right") - 1
 
@@ -78,13 +81,15 @@ def parse_text(ids: list[str], lattices: list[TextLattice], path: str, by_words:
                 f"the archive is cut short in {ids[cut.argmax()]}. Create it again.", path
             )
     arcs = Arcs(word, costs, frames + (inputs > 0), first_frame)
-    return Loose(ids, start, source, target, arcs, np.append(alignment, inputs), spellings)
+    return UnsortedLattices(
+        ids, start, source, target, arcs, np.append(alignment, inputs), spellings
+    )
 
 
-def _id_lists(lists: Fields) -> tuple[Ints, Ints]:
+def _id_lists(lists: TextColumn) -> tuple[Ints, Ints]:
     """The length of each list such as `2_1_1`, and all their items."""
-    joined = Fields.join(lists, "\n").text.tobytes().replace(b"_", b" ")
-    items, row = Fields.split(joined)
+    joined = TextColumn.join(lists, "\n").text.tobytes().replace(b"_", b" ")
+    items, row = TextColumn.split(joined)
     return np.bincount(row, minlength=len(lists)), items.naturals()
 
 
@@ -93,17 +98,17 @@ def encode_text(lattices: Lattices, compact: bool) -> list[bytes]:
     arcs, first_arc = lattices.arcs, lattices.arc_offsets
     start, is_final = lattices.start[owners(first_arc)], arcs.word == FINAL
     first_id = offsets(arcs.frames)
-    ids = Fields.of_numbers(lattices.frame_ids())
-    label = Fields.of_numbers(lattices.labels[arcs.word])
-    weight: list[Fields | str] = [Fields.of_numbers(arcs.graph_cost, 5), ","]
-    weight.append(Fields.of_numbers(arcs.costs[ACOUSTIC], 5))
+    ids = TextColumn.of_numbers(lattices.frame_ids())
+    label = TextColumn.of_numbers(lattices.labels[arcs.word])
+    weight: list[TextColumn | str] = [TextColumn.of_numbers(arcs.graph_cost, 5), ","]
+    weight.append(TextColumn.of_numbers(arcs.costs[ACOUSTIC], 5))
     if compact:
         weight += [",", ids.runs(first_id[:-1], first_id[1:], "_")]
     else:
         inputs = np.append(lattices.alignment, 0)[np.where(arcs.frames > 0, arcs.first_frame, -1)]
-        label = Fields.join(Fields.of_numbers(inputs), "\t", label)
-    middle = Fields.join(Fields.of_numbers(lattices.target - start), "\t", label, "\t")
-    source = Fields.of_numbers(lattices.source - start)
-    lines = Fields.join(source, "\t", middle.blank_where(is_final), *weight, "\n")
+        label = TextColumn.join(TextColumn.of_numbers(inputs), "\t", label)
+    middle = TextColumn.join(TextColumn.of_numbers(lattices.target - start), "\t", label, "\t")
+    source = TextColumn.of_numbers(lattices.source - start)
+    lines = TextColumn.join(source, "\t", middle.blank_where(is_final), *weight, "\n")
     whole = lines.runs(first_arc[:-1], first_arc[1:])
     return [b"\n" + whole.piece(i) + b"\n" for i in range(len(lattices))]

@@ -14,15 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.decode.arrays import offsets, owners
-from bbos_asr.decode.formats.loose import BATCH_ARCS, MAX_COST, utterance_id
-from bbos_asr.decode.formats.text import Fields
-from bbos_asr.decode.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices, Origin, chains
-from bbos_asr.decode.nbest import MAX_PATHS, check_list_size
-from bbos_asr.decode.paths import list_entries
-from bbos_asr.decode.words import WordTable
+from bbos_asr.arrays.ragged import offsets, owners
+from bbos_asr.decode.formats.columns import TextColumn
+from bbos_asr.decode.formats.unsorted import BATCH_ARCS, MAX_COST, utterance_id
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices, Origin, chains
+from bbos_asr.decode.lattice.symbol_table import SymbolTable
+from bbos_asr.decode.search.nbest import MAX_PATHS, check_list_size
+from bbos_asr.decode.search.paths import list_entries
 from bbos_asr.errors import InputError
-from bbos_asr.files import read_lines, split_words
+from bbos_asr.io.files import read_lines, split_words
 
 END_TO_END_LM_WEIGHT = 0.3
 _HYBRID_COST_A_WORD = 10  # frame likelihoods add up to far more than this, token posteriors to less
@@ -43,7 +43,7 @@ class Hypothesis(NamedTuple):
 
 def make_lists(
     hypotheses: Iterable[Hypothesis],
-    table: WordTable,
+    table: SymbolTable,
     path: str | None = None,
     by_labels: bool = False,
 ) -> Iterator[Lattices]:
@@ -62,11 +62,11 @@ def make_lists(
 
 
 def _lists(
-    groups: list[list[Hypothesis]], table: WordTable, path: str | None, by_labels: bool
+    groups: list[list[Hypothesis]], table: SymbolTable, path: str | None, by_labels: bool
 ) -> Lattices:
     entries = [hypothesis for group in groups for hypothesis in group]
     text = "\n".join(hypothesis.text.replace("\n", " ") for hypothesis in entries)
-    fields, row = Fields.split(text.encode())
+    fields, row = TextColumn.split(text.encode())
     first_step = offsets(np.bincount(row, minlength=len(entries)) + 1)
     word, places = np.full(first_step[-1], FINAL), np.arange(len(row)) + row
     if by_labels:
@@ -230,7 +230,7 @@ def kaldi_list_files(folder: Path) -> dict[str, Path] | None:
     return found if len(found) == len(_KALDI_FILES) else None
 
 
-def read_kaldi_lists(files: Mapping[str, Path], table: WordTable) -> Iterator[Lattices]:
+def read_kaldi_lists(files: Mapping[str, Path], table: SymbolTable) -> Iterator[Lattices]:
     entries = _joined(files["text"], {name: files[name] for name in (ACOUSTIC, GRAPH)}, 1.0)
     by_labels = files["text"].name != "words_text" and all(  # where digits are words
         re.fullmatch(r"(?:\d{1,9}(?:[ \t]+|$))*", each.text, re.A) for each in entries

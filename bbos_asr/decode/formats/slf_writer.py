@@ -6,10 +6,10 @@ import re
 
 import numpy as np
 
-from bbos_asr.decode.arrays import owners
-from bbos_asr.decode.formats.text import Fields
-from bbos_asr.decode.lattices import ACOUSTIC, GRAPH, LM, Lattices
-from bbos_asr.decode.paths import start_frames
+from bbos_asr.arrays.ragged import owners
+from bbos_asr.decode.formats.columns import TextColumn
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Lattices
+from bbos_asr.decode.search.paths import start_frames
 from bbos_asr.errors import InputError
 
 _MAX_NAME_BYTES = 200
@@ -27,20 +27,20 @@ def encode_slf(lattices: Lattices, frame_shift: float) -> list[bytes]:
     """The text of each lattice's file."""
     arcs, first_node, first_arc = lattices.arcs, lattices.first_node, lattices.arc_offsets
     number = np.arange(first_node[-1]) - first_node[owners(first_node)]
-    node = Fields.of_numbers(number)
-    seconds = Fields.of_numbers(start_frames(lattices) * frame_shift, 4)
-    nodes = Fields.join("I=", node, "\tt=", seconds, "\n").runs(first_node[:-1], first_node[1:])
+    node = TextColumn.of_numbers(number)
+    seconds = TextColumn.of_numbers(start_frames(lattices) * frame_shift, 4)
+    nodes = TextColumn.join("I=", node, "\tt=", seconds, "\n").runs(first_node[:-1], first_node[1:])
 
-    words = Fields.of(["!NULL", *map(_escaped, lattices.words[1:])])[np.maximum(arcs.word, 0)]
-    link = Fields.of_numbers(np.arange(len(arcs)) - first_arc[owners(first_arc)])
-    columns: list[Fields | str] = ["J=", link, "\tS=", node[lattices.source]]
+    words = TextColumn.of(["!NULL", *map(_escaped, lattices.words[1:])])[np.maximum(arcs.word, 0)]
+    link = TextColumn.of_numbers(np.arange(len(arcs)) - first_arc[owners(first_arc)])
+    columns: list[TextColumn | str] = ["J=", link, "\tS=", node[lattices.source]]
     columns += ["\tE=", node[lattices.target], "\tW=", words]
     names = (
         {"a": ACOUSTIC, "l": LM, "r": GRAPH} if LM in arcs.costs else {"a": ACOUSTIC, "l": GRAPH}
     )
     for field, name in names.items():
-        columns += [f"\t{field}=", Fields.of_numbers(-arcs.costs[name], 5)]
-    links = Fields.join(*columns, "\n").runs(first_arc[:-1], first_arc[1:])
+        columns += [f"\t{field}=", TextColumn.of_numbers(-arcs.costs[name], 5)]
+    links = TextColumn.join(*columns, "\n").runs(first_arc[:-1], first_arc[1:])
 
     weight, penalty = lattices.origin.lm_weight, lattices.origin.word_penalty
     scales = f"lmscale={weight:g} prscale={weight or 1:g} wdpenalty={0 - weight * penalty:g}"

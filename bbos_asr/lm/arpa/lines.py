@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath
+from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Bytes, Floats, Ints, tight_kernel
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB
-from bbos_asr.lm.text.blocks import Block
-from bbos_asr.lm.text.scan import NEWLINE, parse_number, skip_blanks, word_end
-from bbos_asr.lm.text.word_table import WordTable, add_word, find_word
 from bbos_asr.lm.vocabulary import BOS, EOS
+from bbos_asr.text.blocks import Block
+from bbos_asr.text.scan import NEWLINE, parse_number, skip_blanks, word_end
+from bbos_asr.text.spellings import SpellingTable, add_word, find_word
 
 _ROUNDING = 1e-3  # IRSTLM rounds some log probabilities to just above zero
 _BAD_NUMBER, _POSITIVE, _BAD_LENGTH, _UNLISTED, _STRAY_BACKOFF = range(1, 6)
@@ -40,7 +40,7 @@ class Lines(NamedTuple):
 
 
 def parse_lines(
-    block: Block, order: int, is_highest: bool, table: WordTable, path: StrPath
+    block: Block, order: int, is_highest: bool, table: SpellingTable, path: StrPath
 ) -> tuple[Lines, int]:
     """The block's n-grams, and how many more had `<s>` or `</s>` where no sentence can.
 
@@ -70,7 +70,7 @@ def parse_lines(
 
 @tight_kernel
 def _parse(
-    data: Bytes, at: int, stop: int, table: WordTable, is_highest: bool, out: Lines
+    data: Bytes, at: int, stop: int, table: SpellingTable, is_highest: bool, out: Lines
 ) -> tuple[int, int, int, int]:
     order = out.words.shape[1]
     size = misplaced = line = 0

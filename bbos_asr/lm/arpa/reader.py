@@ -12,16 +12,16 @@ from typing import BinaryIO
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath
+from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Floats, Ints, tight_kernel
 from bbos_asr.lm.arpa.lines import Lines, parse_lines
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LOG10_PROB_OF_UNLISTED
 from bbos_asr.lm.ngram.model import NgramModel, back_off
 from bbos_asr.lm.ngram.trie import MAX_NGRAMS, MAX_ORDER, ROOT, Trie, build_trie, children
-from bbos_asr.lm.text.blocks import Block, read_blocks
-from bbos_asr.lm.text.word_table import WordTable, word_table
 from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, MAX_WORDS, RESERVED, UNK, Vocabulary
 from bbos_asr.parallel import thread_map
+from bbos_asr.text.blocks import Block, read_blocks
+from bbos_asr.text.spellings import SpellingTable, spelling_table
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class _Section:
 def read_arpa(stream: BinaryIO, path: StrPath) -> NgramModel:
     """Read an ARPA file. Text before `\\data\\` and after `\\end\\` is passed over."""
     sections: list[_Section] = []
-    table = word_table(RESERVED)
+    table = spelling_table(RESERVED)
     parts = _parts(read_blocks(stream, path), path)
     for marker, group in itertools.groupby(parts, key=lambda part: part[0]):
         blocks = (block for _, block in group)
@@ -57,7 +57,7 @@ def read_arpa(stream: BinaryIO, path: StrPath) -> NgramModel:
         blocks_of_order: Iterable[Block] = itertools.chain([opening], blocks)
         if order == 1:
             blocks_of_order = list(blocks_of_order)
-            table = word_table(
+            table = spelling_table(
                 RESERVED,
                 sum(block.lines for block in blocks_of_order),
                 sum(block.stop - block.start for block in blocks_of_order),
@@ -128,7 +128,11 @@ def _read_header(blocks: Iterable[Block], path: StrPath) -> list[_Section]:
 
 
 def _read_section(
-    section: _Section, blocks: Iterable[Block], is_highest: bool, table: WordTable, path: StrPath
+    section: _Section,
+    blocks: Iterable[Block],
+    is_highest: bool,
+    table: SpellingTable,
+    path: StrPath,
 ) -> None:
     def parse(block: Block) -> tuple[int, Lines, int]:
         return block.first_line, *parse_lines(block, section.order, is_highest, table, path)

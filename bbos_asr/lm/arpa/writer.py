@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from bbos_asr.files import StrPath, write_bytes
+from bbos_asr.io.files import StrPath, write_bytes
 from bbos_asr.kernel import Bytes, Floats, Ints, inline, tight_kernel
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import Trie
-from bbos_asr.lm.text.scan import MINUS, NEWLINE, POINT, SPACE, TAB, ZERO, copy_bytes, store8
-from bbos_asr.lm.text.word_table import spell
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track
+from bbos_asr.text.scan import MINUS, NEWLINE, POINT, SPACE, TAB, ZERO, copy_bytes, store8
+from bbos_asr.text.spellings import spell
 
 _LINES_PER_PIECE = 1 << 16
 _BUFFER_BYTES = 1 << 22

@@ -2,7 +2,7 @@
 
 from bbos_asr.lm.bbos.classes import WordClasses, word_classes
 from bbos_asr.lm.bbos.explanation import explain
-from bbos_asr.lm.bbos.lexicon import CoverageError, Lexicon, link
+from bbos_asr.lm.bbos.lexicon import CoverageError, OntologyLinks, link
 from bbos_asr.lm.bbos.ontology import Ontology
 from bbos_asr.lm.bbos.ontology_files import load_ontology, ontology_of
 from bbos_asr.lm.bbos.plus import train_bbos_plus
@@ -10,8 +10,8 @@ from bbos_asr.lm.bbos.published import train_bbos
 
 __all__ = [
     "CoverageError",
-    "Lexicon",
     "Ontology",
+    "OntologyLinks",
     "WordClasses",
     "explain",
     "link",

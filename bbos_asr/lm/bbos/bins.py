@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.ragged import spans
+from bbos_asr.arrays.sorting import rank_pairs
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.bbos.ontology import NONE
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
-from bbos_asr.lm.sorting import rank_pairs, spans
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 from bbos_asr.lm.window import windows
 

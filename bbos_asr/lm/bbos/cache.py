@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bbos_asr.errors import BbosError
-from bbos_asr.files import cache_dir, write_bytes
+from bbos_asr.io.files import cache_dir, write_bytes
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.sorting import rank_pairs
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.bbos.lexicon import Lexicon
+from bbos_asr.lm.bbos.lexicon import OntologyLinks
 from bbos_asr.lm.bbos.ontology import ANY, NONE, roots_and_depths
-from bbos_asr.lm.sorting import rank_pairs
 from bbos_asr.lm.vocabulary import RESERVED
 
 _TOKEN_SHARES = (1 / 400, 1 / 2000)  # of the text, that make a coarse and a fine concept
@@ -32,7 +32,7 @@ class WordClasses(NamedTuple):
     lexemes: Ints
 
 
-def word_classes(lexicon: Lexicon) -> WordClasses:
+def word_classes(lexicon: OntologyLinks) -> WordClasses:
     """Each word is classed by its commonest reading. Get `lexicon` from `link`."""
     ontology, counts = lexicon.ontology, lexicon.corpus.word_counts()
     reading = lexicon.commonest_readings()

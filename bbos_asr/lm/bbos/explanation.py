@@ -11,7 +11,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.kernel import Ints
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, count_contexts
 from bbos_asr.lm.bbos.classes import word_classes
-from bbos_asr.lm.bbos.lexicon import Lexicon
+from bbos_asr.lm.bbos.lexicon import OntologyLinks
 from bbos_asr.lm.bbos.metrics import Metric
 from bbos_asr.lm.bbos.ontology import NONE, PARTS_OF_SPEECH
 from bbos_asr.lm.bbos.published import (
@@ -22,12 +22,12 @@ from bbos_asr.lm.bbos.published import (
     word_model,
 )
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
+from bbos_asr.lm.corpus import Text
+from bbos_asr.lm.estimation.smoothing import Counts, pass_down
 from bbos_asr.lm.mixture import mix
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams
 from bbos_asr.lm.ngram.training import check_order
-from bbos_asr.lm.smoothing import Counts, pass_down
-from bbos_asr.lm.text.corpus import Text
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.parallel import Workers
 from bbos_asr.tables import Column, Table
@@ -45,7 +45,7 @@ _COLUMNS = [
 
 
 def explain(
-    lexicon: Lexicon,
+    lexicon: OntologyLinks,
     ngram: Sequence[str],
     order: int = 3,
     *,

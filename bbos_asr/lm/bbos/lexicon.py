@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bbos_asr.annotate.treebank import Column, Treebank
+from bbos_asr.arrays.sorting import rank_pairs
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Ints
 from bbos_asr.lm.bbos.ontology import ADJECTIVE, ADVERB, ANY, NONE, NOUN, VERB, Ontology, key_of
 from bbos_asr.lm.bbos.ontology_files import OntologySource, load_ontology
-from bbos_asr.lm.sorting import rank_pairs
-from bbos_asr.lm.text.corpus import Corpus, choose_vocabulary
-from bbos_asr.lm.text.treebanks import corpus_of
+from bbos_asr.lm.corpus import Corpus, choose_vocabulary
+from bbos_asr.lm.treebank_corpus import corpus_of
 from bbos_asr.lm.vocabulary import BOS, EOS, RESERVED, Vocabulary
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class CoverageError(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Lexicon:
+class OntologyLinks:
     """A corpus whose words have readings: a tag, and a lexeme or `NONE`. Every word has one."""
 
     corpus: Corpus
@@ -62,7 +62,7 @@ class Lexicon:
         order = np.lexsort((-self.count, -of_tag, self.word))
         return order[np.searchsorted(self.word[order], np.arange(len(self.vocabulary)))]
 
-    def shuffled(self, seed: int) -> Lexicon:
+    def shuffled(self, seed: int) -> OntologyLinks:
         """The control: words swap lexemes at random, within their part of speech.
 
         Tags stay. Each lexeme keeps its number of forms, so bins are as large as before.
@@ -80,7 +80,7 @@ def link(
     vocabulary: Vocabulary | None = None,
     ontology: OntologySource = None,
     shuffle_seed: int | None = None,
-) -> Lexicon:
+) -> OntologyLinks:
     """Find each token's lexeme. Raises `CoverageError` if hardly any has one.
 
     The default vocabulary is the text's words, and those of the user's own ontology.
@@ -115,7 +115,7 @@ def link(
         guesses = list(finder.guesses(keys[word])) if word > EOS else []
         readings += [(word, *guess) for guess in guesses or [(_NO_TAG, NONE)]]
     word_ids, tag_names, lexemes = zip(*readings, strict=True)
-    lexicon = Lexicon(
+    lexicon = OntologyLinks(
         corpus,
         ontology,
         np.array(word_ids, np.int32),
@@ -183,7 +183,7 @@ def _all_words(treebank: Treebank, ontology: Ontology) -> Vocabulary:
     return choose_vocabulary(Vocabulary([*treebank.form.values, *new]))
 
 
-def _check_coverage(lexicon: Lexicon) -> None:
+def _check_coverage(lexicon: OntologyLinks) -> None:
     ontology, linked = lexicon.ontology, lexicon.lexeme != NONE
     in_vocabulary = len(np.unique(lexicon.word[linked]))
     in_text = len(np.unique(lexicon.word[linked & (lexicon.count > 0)]))

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from bbos_asr.errors import InputError, require
-from bbos_asr.files import StrPath, read_lines, split_words
+from bbos_asr.io.files import StrPath, read_lines, split_words
 from bbos_asr.lm.bbos.ontology import (
     ANY,
     NONE,

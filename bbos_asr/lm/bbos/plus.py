@@ -6,22 +6,22 @@ import numpy as np
 
 from bbos_asr.annotate import Treebank
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath
+from bbos_asr.io.files import StrPath
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, Bin, BinBuilder, count_contexts
 from bbos_asr.lm.bbos.classes import word_classes
-from bbos_asr.lm.bbos.lexicon import Lexicon
+from bbos_asr.lm.bbos.lexicon import OntologyLinks
 from bbos_asr.lm.bbos.ontology_files import OntologySource
 from bbos_asr.lm.bbos.published import log_weights, read_inputs
 from bbos_asr.lm.bbos.relatives import Relatives
 from bbos_asr.lm.classes.limits import min_count_for, tuning_sample, within
 from bbos_asr.lm.classes.product import ProductModel
 from bbos_asr.lm.classes.product_training import train_product
+from bbos_asr.lm.corpus import Corpus, Text
 from bbos_asr.lm.mixture import Mixture, mix
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams, count_rows
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
-from bbos_asr.lm.text.corpus import Corpus, Text
 from bbos_asr.lm.vocabulary import Vocabulary
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
@@ -66,7 +66,7 @@ def train_bbos_plus(
 
 
 def plus_model(
-    lexicon: Lexicon, dev: Corpus, order: int, max_bin_ngrams: int, workers: Workers
+    lexicon: OntologyLinks, dev: Corpus, order: int, max_bin_ngrams: int, workers: Workers
 ) -> Mixture:
     held_out, short_order = tuning_sample(dev), min(order, 3)
     counted = count_ngrams(lexicon.corpus, short_order, workers=workers)
@@ -103,7 +103,7 @@ def bin_model(bin: Bin) -> NgramModel:
     return estimate(bin_counts(bin), bin.vocabulary, "kn")
 
 
-def class_models(lexicon: Lexicon, dev: Corpus, order: int) -> dict[str, ProductModel]:
+def class_models(lexicon: OntologyLinks, dev: Corpus, order: int) -> dict[str, ProductModel]:
     """Three models that predict different classes, and read the history in all of them."""
     classes, corpus = word_classes(lexicon), lexicon.corpus
     maps = dict(zip("xyuv", [*classes.depths, *classes.bare_depths], strict=True))

@@ -10,21 +10,21 @@ import numpy as np
 
 from bbos_asr.annotate import Treebank, load_treebank
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath
+from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Floats
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, Bin, BinBuilder, count_contexts
-from bbos_asr.lm.bbos.lexicon import Lexicon, link
+from bbos_asr.lm.bbos.lexicon import OntologyLinks, link
 from bbos_asr.lm.bbos.metrics import Metric, alpha
 from bbos_asr.lm.bbos.ontology_files import OntologySource, load_ontology
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
+from bbos_asr.lm.corpus import Corpus, Text, read_corpus, read_on
+from bbos_asr.lm.estimation.smoothing import Counts, Method
 from bbos_asr.lm.mixture import Mixture, Optimiser, mix
 from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams, count_rows
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.training import check_order
 from bbos_asr.lm.ngram.trie import union
-from bbos_asr.lm.smoothing import Counts, Method
-from bbos_asr.lm.text.corpus import Corpus, Text, read_corpus, read_on
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 from bbos_asr.lm.window import windows
 from bbos_asr.parallel import Workers
@@ -87,7 +87,7 @@ def read_inputs(
     ontology: OntologySource,
     shuffle_seed: int | None,
     workers: Workers,
-) -> tuple[Lexicon, Corpus]:
+) -> tuple[OntologyLinks, Corpus]:
     """The linked text and the dev text. Annotating is slow, so the rest has its chance to fail."""
     check_order(order)
     dev, ontology = read_corpus(dev), load_ontology(ontology)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.sorting import group_starts, rank_pairs
 from bbos_asr.kernel import Ints, Keys, tight_kernel
-from bbos_asr.lm.bbos.lexicon import Lexicon
+from bbos_asr.lm.bbos.lexicon import OntologyLinks
 from bbos_asr.lm.bbos.ontology import ANY, NONE
-from bbos_asr.lm.sorting import group_starts, rank_pairs
 
 _BLOCK = 64
 _BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.uint8)
@@ -32,7 +32,7 @@ class Relatives:
     A user's own lexemes have no part of speech, and their tags are not trusted.
     """
 
-    def __init__(self, lexicon: Lexicon, plus: bool = False) -> None:
+    def __init__(self, lexicon: OntologyLinks, plus: bool = False) -> None:
         self.lexicon = lexicon
         part = lexicon.ontology.part[lexicon.lexeme]
         group = np.where(plus & (part != ANY), ANY + 1 + lexicon.tag.ids, part).astype(np.int32)

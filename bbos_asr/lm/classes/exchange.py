@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.sorting import count_pairs, group_starts
 from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
-from bbos_asr.lm.sorting import count_pairs, group_starts
-from bbos_asr.lm.text.corpus import Corpus
+from bbos_asr.lm.corpus import Corpus
 from bbos_asr.lm.vocabulary import BOS, RESERVED
 
 _X_LOG_X = (np.arange(1 << 16) * np.log(np.arange(1 << 16).clip(1))).astype(np.float64)

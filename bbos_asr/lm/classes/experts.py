@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.sorting import search
 from bbos_asr.kernel import Floats, Ints, Mask, inline, tight_kernel
-from bbos_asr.lm.chain import ChainCounts, ChainTable, stored_tree
 from bbos_asr.lm.classes.columns import ChainLayout, stored_columns
+from bbos_asr.lm.estimation.chain import ChainCounts, ChainTable, stored_tree
 from bbos_asr.lm.fields import Fields, array_field, check, check_range
-from bbos_asr.lm.sorting import search
 
 SIZE_CLASSES = 6
 """Contexts with totals below 4, 16, 64, 256 and 1024, and the rest."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 
-from bbos_asr.lm.text.corpus import Corpus, split_sentences
+from bbos_asr.lm.corpus import Corpus, split_sentences
 
 _MAX_TUNING_TOKENS = 100_000
 

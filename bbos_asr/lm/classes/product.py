@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.states import hash_rows
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.classes.columns import PREDICTED, stored_maps, words_back
 from bbos_asr.lm.classes.experts import Expert, add_scores, reaches
 from bbos_asr.lm.fields import Fields
-from bbos_asr.lm.states import hash_rows
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.lm.window import WindowModel
 

@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.chain import count_chain
 from bbos_asr.lm.classes.columns import PREDICTED, ChainLayout, lay_out, words_back
 from bbos_asr.lm.classes.experts import (
     REACHES,
@@ -21,7 +20,8 @@ from bbos_asr.lm.classes.experts import (
     reaches,
 )
 from bbos_asr.lm.classes.product import Choices, ProductModel, choices_of, softmax
-from bbos_asr.lm.text.corpus import Corpus
+from bbos_asr.lm.corpus import Corpus
+from bbos_asr.lm.estimation.chain import count_chain
 from bbos_asr.lm.window import NOT_KNOWN, windows
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath, open_bytes
+from bbos_asr.io.files import StrPath, open_bytes
 from bbos_asr.kernel import Bytes, Floats, Ints, Mask, tight_kernel
+from bbos_asr.lm.estimation.smoothing import weighted_counts
 from bbos_asr.lm.ngram.counting import NgramCounts, count_rows, trie_with_suffixes
-from bbos_asr.lm.smoothing import weighted_counts
-from bbos_asr.lm.text.blocks import read_blocks
-from bbos_asr.lm.text.mistakes import refuse_other_formats
-from bbos_asr.lm.text.scan import NEWLINE, parse_number, skip_blanks, word_end
-from bbos_asr.lm.text.word_table import WordTable, add_word, grown, word_table
 from bbos_asr.lm.vocabulary import BOS, EOS, RESERVED, Vocabulary
+from bbos_asr.text.blocks import read_blocks
+from bbos_asr.text.mistakes import refuse_other_formats
+from bbos_asr.text.scan import NEWLINE, parse_number, skip_blanks, word_end
+from bbos_asr.text.spellings import SpellingTable, add_word, grown, spelling_table
 
 _TABLE_FULL, _MALFORMED = 1, 2
 _ROUNDING = 1e-3
@@ -39,7 +39,7 @@ class ListedCounts(NamedTuple):
 
 def read_count_file(path: StrPath, order: int) -> ListedCounts:
     """Read the n-grams up to `order`. Longer ones are passed over."""
-    table = word_table(RESERVED, 1 << 14, 1 << 20)
+    table = spelling_table(RESERVED, 1 << 14, 1 << 20)
     pieces = []
     with open_bytes(path) as stream:
         for block in read_blocks(stream, path):
@@ -133,7 +133,7 @@ def _refuse(is_bad: Mask, lines: Ints, path: StrPath, message: str) -> None:
 
 @tight_kernel
 def _parse(
-    table: WordTable, data: Bytes, words: Ints, lengths: Ints, counts: Floats
+    table: SpellingTable, data: Bytes, words: Ints, lengths: Ints, counts: Floats
 ) -> tuple[int, int]:
     at = 0
     for line in range(len(lengths)):

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.sorting import count_pairs, rank_pairs
+from bbos_asr.arrays.workspace import Workspace
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints, tight_kernel
+from bbos_asr.lm.corpus import Corpus, split_sentences
+from bbos_asr.lm.estimation.smoothing import Counts, weighted_counts
 from bbos_asr.lm.ngram.trie import Trie, TrieBuilder, build_trie, union
-from bbos_asr.lm.smoothing import Counts, weighted_counts
-from bbos_asr.lm.sorting import count_pairs, rank_pairs
-from bbos_asr.lm.text.corpus import Corpus, split_sentences
 from bbos_asr.lm.vocabulary import BOS
-from bbos_asr.lm.workspace import Workspace
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 

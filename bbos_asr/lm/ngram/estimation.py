@@ -7,14 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bbos_asr.arrays.workspace import Workspace
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints, Mask, tight_kernel
-from bbos_asr.lm.discount_tuning import held_out_statistics, tune_parameters
-from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB
-from bbos_asr.lm.ngram.counting import NgramCounts
-from bbos_asr.lm.ngram.model import NgramModel
-from bbos_asr.lm.ngram.trie import ROOT, Trie, children, find_child, subset
-from bbos_asr.lm.smoothing import (
+from bbos_asr.lm.corpus import Corpus
+from bbos_asr.lm.estimation.discount_tuning import held_out_statistics, tune_parameters
+from bbos_asr.lm.estimation.smoothing import (
     FALLBACK_DISCOUNTS,
     KEEP_ALL,
     Counts,
@@ -26,9 +24,11 @@ from bbos_asr.lm.smoothing import (
     pass_down,
     smooth,
 )
-from bbos_asr.lm.text.corpus import Corpus
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB
+from bbos_asr.lm.ngram.counting import NgramCounts
+from bbos_asr.lm.ngram.model import NgramModel
+from bbos_asr.lm.ngram.trie import ROOT, Trie, children, find_child, subset
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
-from bbos_asr.lm.workspace import Workspace
 from bbos_asr.parallel import for_ranges
 
 log = logging.getLogger(__name__)

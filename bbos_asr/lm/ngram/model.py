@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bbos_asr.arrays.sorting import rank_pairs
 from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.ngram.trie import MAX_ORDER, ROOT, Trie, find_child, find_children, longest_ngrams
-from bbos_asr.lm.sorting import rank_pairs
 from bbos_asr.lm.vocabulary import BOS, UNK, Vocabulary
 from bbos_asr.parallel import for_ranges
 

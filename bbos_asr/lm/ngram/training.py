@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bbos_asr.arrays.workspace import DEFAULT_LIMIT_BYTES, Workspace
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath
+from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Floats
+from bbos_asr.lm.corpus import Text, choose_vocabulary, read_corpus, read_on
+from bbos_asr.lm.estimation.smoothing import Method
 from bbos_asr.lm.ngram.counting import count_ngrams, count_weighted
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
-from bbos_asr.lm.smoothing import Method
-from bbos_asr.lm.text.corpus import Text, choose_vocabulary, read_corpus, read_on
 from bbos_asr.lm.vocabulary import Vocabulary
-from bbos_asr.lm.workspace import DEFAULT_LIMIT_BYTES, Workspace
 from bbos_asr.parallel import Workers
 
 MAX_TRAINING_ORDER = 9

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.sorting import Ranking, group_starts, is_ascending, rank_pairs, search
+from bbos_asr.arrays.workspace import Workspace
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Ints, Mask, inline, kernel, tight_kernel
-from bbos_asr.lm.smoothing import Events
-from bbos_asr.lm.sorting import Ranking, group_starts, is_ascending, rank_pairs, search
-from bbos_asr.lm.workspace import Workspace
+from bbos_asr.lm.estimation.smoothing import Events
 from bbos_asr.parallel import for_ranges, thread_map
 
 ROOT = 0

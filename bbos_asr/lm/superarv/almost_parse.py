@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.errors import InputError
+from bbos_asr.lm.corpus import Text, read_corpus, read_on, split_sentences
 from bbos_asr.lm.mixture import Mixture
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.superarv.model import SuperArvModel
-from bbos_asr.lm.text.corpus import Text, read_corpus, read_on, split_sentences
 from bbos_asr.lm.vocabulary import BOS, EOS
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track

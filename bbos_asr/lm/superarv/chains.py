@@ -10,8 +10,8 @@ import numpy as np
 
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.chain import ChainCounts, count_chain
-from bbos_asr.lm.discount_tuning import held_out_probs, tune_parameters
+from bbos_asr.lm.estimation.chain import ChainCounts, count_chain
+from bbos_asr.lm.estimation.discount_tuning import held_out_probs, tune_parameters
 from bbos_asr.lm.mixture import tune_weights
 from bbos_asr.lm.superarv.model import Chain
 from bbos_asr.lm.vocabulary import BOS

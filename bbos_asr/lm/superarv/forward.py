@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, inline, kernel, tight_kernel
-from bbos_asr.lm.superarv.lexicon import END_TAG, Lexicon
+from bbos_asr.lm.superarv.lexicon import END_TAG, TagLexicon
 
 
 class Queries(NamedTuple):
@@ -31,7 +31,7 @@ class Beams(NamedTuple):
     previous: Ints  # the row that a hypothesis continues
 
 
-class Grid(NamedTuple):
+class Trellis(NamedTuple):
     """What some queries ask of the two factors. Queries of one beam share rows and pairs."""
 
     row: Ints  # the hypotheses
@@ -42,7 +42,7 @@ class Grid(NamedTuple):
 
 
 @kernel
-def lay_out(queries: Queries, lexicon: Lexicon, tags: int) -> Grid:
+def lay_out(queries: Queries, lexicon: TagLexicon, tags: int) -> Trellis:
     cells = queries.first_cell[-1]
     row = np.empty(cells, np.int64)
     ints = np.empty((4, cells), np.int32)
@@ -65,14 +65,14 @@ def lay_out(queries: Queries, lexicon: Lexicon, tags: int) -> Grid:
             for at in range(size):
                 pair[cell], cell_entry[cell] = first_pair[tag] + at, entry
                 cell += 1
-    return Grid(row[:rows], pair_row[:pairs], pair_tag[:pairs], pair, cell_entry)
+    return Trellis(row[:rows], pair_row[:pairs], pair_tag[:pairs], pair, cell_entry)
 
 
 @tight_kernel
 def extend(
     queries: Queries,
     joint: Floats,
-    lexicon: Lexicon,
+    lexicon: TagLexicon,
     remembered: Ints,
     rows: Ints,
     min_share: float,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.sorting import count_pairs, group_starts, rank_pairs, search
 from bbos_asr.kernel import Floats, Ints, tight_kernel
-from bbos_asr.lm.sorting import count_pairs, group_starts, rank_pairs, search
 from bbos_asr.lm.vocabulary import BOS, EOS
 
 START_TAG, END_TAG = 0, 1
@@ -31,7 +31,7 @@ class Targets(NamedTuple):
         return Targets(self.target.take(entries), self.base.take(entries), self.share.take(entries))
 
 
-class Lexicon(NamedTuple):
+class TagLexicon(NamedTuple):
     """Word `w` has entries `first_entry[w]` up to `first_entry[w + 1]`, sorted by tag."""
 
     first_entry: Ints
@@ -52,7 +52,7 @@ class Lexicon(NamedTuple):
 
 def build_lexicon(
     words: Ints, tags: Ints, category: Ints, spellings: list[str]
-) -> tuple[Lexicon, Ints]:
+) -> tuple[TagLexicon, Ints]:
     """The lexicon of a tagged text, and the text's tags with those that it leaves out replaced.
 
     A word shares in the tags of its categories, and a rare word in the categories of its ending.
@@ -92,7 +92,9 @@ def build_lexicon(
     # A name that fills one chapter is rarer in new text than its count says, but not its contexts.
     contexts = np.bincount(count_pairs(words[1:], words[:-1])[0], minlength=size)
     mass = shares * (contexts + totals + 1)[word]
-    lexicon = Lexicon(group_starts(word, 0, size + 1, 0), tag, mass / np.bincount(tag, mass)[tag])
+    lexicon = TagLexicon(
+        group_starts(word, 0, size + 1, 0), tag, mass / np.bincount(tag, mass)[tag]
+    )
     listed = tags.copy()
     _retag(lexicon, shares, category, words, listed)
     return lexicon, listed
@@ -103,7 +105,7 @@ def _shares(counts: Floats | Ints) -> Floats:
 
 
 @tight_kernel
-def _retag(lexicon: Lexicon, shares: Floats, category: Ints, words: Ints, tags: Ints) -> None:
+def _retag(lexicon: TagLexicon, shares: Floats, category: Ints, words: Ints, tags: Ints) -> None:
     """Replace each unlisted tag by the word's likeliest, of the same category if it has one."""
     for token, word in enumerate(words):
         first, stop, tag = lexicon.first_entry[word], lexicon.first_entry[word + 1], tags[token]

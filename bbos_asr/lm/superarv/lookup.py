@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, kernel, tight_kernel
-from bbos_asr.lm.chain import ChainTable
+from bbos_asr.lm.estimation.chain import ChainTable
 
 _WORK_ROWS = 7
 
 
-class Paths(NamedTuple):
+class BackoffPaths(NamedTuple):
     """The contexts that some histories reach. Both arrays are (depths, histories)."""
 
     context: Ints  # -1 past the longest
@@ -36,7 +36,7 @@ def column_values(columns: Ints, maps: Ints, rows: Ints, chosen: Ints) -> Ints:
 
 
 @kernel
-def find_paths(table: ChainTable, values: Ints) -> Paths:
+def find_paths(table: ChainTable, values: Ints) -> BackoffPaths:
     depths, size = len(values) + 1, values.shape[1]
     context, scale = np.full((depths, size), -1, np.int32), np.ones((depths + 1, size))
     work = np.zeros((_WORK_ROWS, size), np.int32)
@@ -59,12 +59,12 @@ def find_paths(table: ChainTable, values: Ints) -> Paths:
     for depth in range(depths - 2, -1, -1):
         for history in range(size):
             scale[depth, history] *= scale[depth + 1, history]
-    return Paths(context, scale)
+    return BackoffPaths(context, scale)
 
 
 @kernel
 def find_probs(
-    table: ChainTable, paths: Paths, history: Ints, target: Ints, base: Floats
+    table: ChainTable, paths: BackoffPaths, history: Ints, target: Ints, base: Floats
 ) -> Floats:
     """P(target | history) for each event. `base` is its probability below every level."""
     out = np.empty(len(target))

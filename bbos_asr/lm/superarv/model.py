@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.states import StateTable, hash_rows
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.chain import ChainTable
+from bbos_asr.lm.estimation.chain import ChainTable
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
-from bbos_asr.lm.states import StateTable, hash_rows
-from bbos_asr.lm.superarv.forward import Beams, Grid, Queries, extend, lay_out
-from bbos_asr.lm.superarv.lexicon import START_TAG, Lexicon, Targets
+from bbos_asr.lm.superarv.forward import Beams, Queries, Trellis, extend, lay_out
+from bbos_asr.lm.superarv.lexicon import START_TAG, TagLexicon, Targets
 from bbos_asr.lm.superarv.lookup import column_values, find_paths, find_probs
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 
@@ -52,7 +52,7 @@ class SuperArvModel(LanguageModel):
 
     vocabulary: Vocabulary
     tags: list[str]  # as `describe` spells them
-    lexicon: Lexicon
+    lexicon: TagLexicon
     maps: Ints  # (maps, words or tags)
     order: int
     tag_chains: list[Chain]
@@ -163,7 +163,7 @@ class SuperArvModel(LanguageModel):
 
         tag_chains, word_chains = factors(fields)
         check(tag_chains and word_chains, "chains")
-        lexicon = Lexicon(first_entry, tag, word_prob)
+        lexicon = TagLexicon(first_entry, tag, word_prob)
         return cls(
             fields["vocabulary"],
             tags,
@@ -289,7 +289,7 @@ class SuperArvScorer(Scorer):
         return of_word * of_tag.take(grid.pair)
 
     def _add_word_probs(
-        self, factors: Factors, grid: Grid, out: Floats, *, reading_tags: bool
+        self, factors: Factors, grid: Trellis, out: Floats, *, reading_tags: bool
     ) -> None:
         for columns, target_map, table, weight in factors.word_chains:
             if (columns[:, 1] >= self._lags).any() == reading_tags:

@@ -11,18 +11,11 @@ import numpy as np
 
 from bbos_asr.annotate import Treebank, load_treebank
 from bbos_asr.errors import InputError
-from bbos_asr.files import StrPath
+from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Ints
 from bbos_asr.lm.classes.exchange import exchange_classes, neighbours
 from bbos_asr.lm.classes.limits import tuning_sample
-from bbos_asr.lm.mixture import mix
-from bbos_asr.lm.model import LanguageModel
-from bbos_asr.lm.superarv import chains
-from bbos_asr.lm.superarv.chains import MAPS, ChainSpec, Factor, TaggedText, parse_chain
-from bbos_asr.lm.superarv.lexicon import END_TAG, MAX_TAGS, START_TAG, build_lexicon
-from bbos_asr.lm.superarv.model import MAX_BEAM, MAX_ORDER, Factors, SuperArvModel
-from bbos_asr.lm.superarv.tags import Tag, choose_parts, describe, extract_tags
-from bbos_asr.lm.text.corpus import (
+from bbos_asr.lm.corpus import (
     Corpus,
     Text,
     choose_vocabulary,
@@ -30,7 +23,14 @@ from bbos_asr.lm.text.corpus import (
     read_on,
     split_sentences,
 )
-from bbos_asr.lm.text.treebanks import corpus_of
+from bbos_asr.lm.mixture import mix
+from bbos_asr.lm.model import LanguageModel
+from bbos_asr.lm.superarv import chains
+from bbos_asr.lm.superarv.chains import MAPS, ChainSpec, Factor, TaggedText, parse_chain
+from bbos_asr.lm.superarv.lexicon import END_TAG, MAX_TAGS, START_TAG, build_lexicon
+from bbos_asr.lm.superarv.model import MAX_BEAM, MAX_ORDER, Factors, SuperArvModel
+from bbos_asr.lm.superarv.tags import Tag, choose_parts, describe, extract_tags
+from bbos_asr.lm.treebank_corpus import corpus_of
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 from bbos_asr.parallel import Workers, thread_map
 from bbos_asr.progress import track

@@ -1,0 +1,1 @@
+"""Growing, ragged, sorted and disk-backed arrays."""

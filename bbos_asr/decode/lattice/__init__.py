@@ -1,0 +1,1 @@
+"""A batch of lattices: its arrays, topology, words and weights."""

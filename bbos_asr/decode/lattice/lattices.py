@@ -1,0 +1,209 @@
+"""A batch of lattices or N-best lists, as a few flat arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bbos_asr.arrays.ragged import offsets, owners, spans
+from bbos_asr.decode.lattice.topology import END, Layout, sort_arcs
+from bbos_asr.kernel import Floats, Ints
+
+EPSILON, FINAL = 0, -1
+
+ACOUSTIC = "acoustic"
+GRAPH = "graph"
+"""Pronunciation and transition costs, with the LM's too unless there is an `LM` column."""
+LM = "lm"
+"""The language model's cost, where the format keeps it apart."""
+
+
+@dataclass(frozen=True)
+class Arcs:
+    """What arcs carry. Costs are negated natural logs, in named columns."""
+
+    word: Ints
+    """An index into `Lattices.words`, `EPSILON`, or `FINAL` on the last arc of each path."""
+    costs: dict[str, Floats]
+    frames: Ints
+    first_frame: Ints
+    """Where the arc's frames begin in `Lattices.alignment`."""
+
+    def __len__(self) -> int:
+        return len(self.word)
+
+    def __getitem__(self, index: Any) -> Arcs:
+        costs = {name: cost[index] for name, cost in self.costs.items()}
+        return Arcs(self.word[index], costs, self.frames[index], self.first_frame[index])
+
+    @property
+    def graph_cost(self) -> Floats:
+        """Kaldi's graph cost, which includes the language model's."""
+        return self.costs[GRAPH] + self.costs[LM] if LM in self.costs else self.costs[GRAPH]
+
+    @staticmethod
+    def free(word: Ints) -> Arcs:
+        """Arcs that cost nothing and take no time."""
+        costs: dict[str, Floats] = {name: np.zeros(len(word)) for name in (ACOUSTIC, GRAPH)}
+        return Arcs(word, costs, np.zeros_like(word), np.zeros_like(word))
+
+    @staticmethod
+    def concatenate(parts: Sequence[Arcs]) -> Arcs:
+        """A column that a part lacks is zero there."""
+        names = dict.fromkeys(name for part in parts for name in part.costs)
+        return Arcs(
+            np.concatenate([part.word for part in parts]),
+            {n: np.concatenate([p.costs.get(n, np.zeros(len(p))) for p in parts]) for n in names},
+            np.concatenate([part.frames for part in parts]),
+            np.concatenate([part.first_frame for part in parts]),
+        )
+
+    def in_layout(self, layout: Layout) -> Arcs:
+        if layout.pathless.any():
+            return Arcs.concatenate([self, Arcs.free(np.array([FINAL]))])[layout.order]
+        return self[layout.order]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where lattices were read, and the weights that suit them until better ones are known."""
+
+    format: str
+    """`kaldi`, `slf`, `k2` or `nbest`."""
+    path: str | None = None
+    lm_weight: float = 10.0
+    word_penalty: float = 0.0
+    may_hide_lm: bool = False
+    """Whether a decoding graph's LM, if it had one, is part of the acoustic costs."""
+
+
+@dataclass(frozen=True)
+class Lattices:
+    """Acyclic word graphs, one for each utterance, in which every arc lies on a complete path.
+
+    Lattice i has the nodes from `first_node[i]` up to `first_node[i + 1]`, in topological order:
+    the start first and the only final node last. Node n has the arcs from `first_arc[n]` up to
+    `first_arc[n + 1]`. An N-best list is a lattice whose paths meet only at their ends.
+    """
+
+    ids: list[str]
+    first_node: Ints
+    first_arc: Ints
+    target: Ints
+    arcs: Arcs
+    words: list[str]
+    """The words of this batch, after `<eps>`."""
+    labels: Ints
+    """The id of each of `words` in the recogniser's symbol table."""
+    alignment: Ints
+    """int32 transition ids or tokens, one a frame; 1 where a format has only times."""
+    origin: Origin
+    are_lists: bool = False
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def start(self) -> Ints:
+        return self.first_node[:-1]
+
+    @property
+    def source(self) -> Ints:
+        return owners(self.first_arc)
+
+    @property
+    def arc_offsets(self) -> Ints:
+        """Where each lattice's arcs begin, and where the last one's end."""
+        return self.first_arc[self.first_node]
+
+    @property
+    def loose_target(self) -> Ints:
+        """`target` as `sort_arcs` takes it."""
+        return np.where(self.arcs.word == FINAL, END, self.target)
+
+    def frame_ids(self) -> Ints:
+        """The alignment of each arc, one arc after another."""
+        return self.alignment[spans(self.arcs.first_frame, self.arcs.frames)]
+
+    def with_costs(self, costs: dict[str, Floats]) -> Lattices:
+        return replace(self, arcs=replace(self.arcs, costs=costs))
+
+    def with_layout(self, layout: Layout, loose_arcs: Arcs) -> Lattices:
+        """Other graphs over the same words and frames."""
+        first_node, first_arc, target, *_ = layout
+        arcs = loose_arcs.in_layout(layout)
+        return replace(self, first_node=first_node, first_arc=first_arc, target=target, arcs=arcs)
+
+    def keep_arcs(self, kept: Ints) -> Lattices:
+        layout = sort_arcs(self.start, self.source[kept], self.loose_target[kept])
+        return self.with_layout(layout, self.arcs[kept])
+
+    def select(self, chosen: Sequence[int] | Ints) -> Lattices:
+        """The lattices at these places, in this order."""
+        chosen = np.asarray(chosen, np.int64)
+        start, sizes = self.first_node[chosen], np.diff(self.first_node)[chosen]
+        nodes, first_node = spans(start, sizes), offsets(sizes)
+        degree = self.first_arc[nodes + 1] - self.first_arc[nodes]
+        arcs = spans(self.first_arc[nodes], degree)
+        shift = np.repeat(np.repeat(first_node[:-1] - start, sizes), degree)
+        return replace(
+            self,
+            ids=[self.ids[i] for i in chosen],
+            first_node=first_node,
+            first_arc=offsets(degree),
+            target=self.target[arcs] + shift,
+            arcs=self.arcs[arcs],
+        )
+
+    @staticmethod
+    def concatenate(parts: Sequence[Lattices]) -> Lattices:
+        """One batch of several, whose labels come from one symbol table."""
+        if len(parts) == 1:
+            return parts[0]
+        labels, place = np.unique(np.concatenate([p.labels for p in parts]), return_index=True)
+        words = np.concatenate([np.array(part.words, object) for part in parts])[place].tolist()
+        pools = {id(part.alignment): part.alignment for part in parts}  # selections share theirs
+        pool_at = dict(zip(pools, offsets([len(pool) for pool in pools.values()]), strict=False))
+        node_at = offsets([part.first_node[-1] for part in parts])
+        arcs = [
+            replace(
+                part.arcs,
+                word=np.append(np.searchsorted(labels, part.labels), FINAL)[part.arcs.word],
+                first_frame=part.arcs.first_frame + pool_at[id(part.alignment)],
+            )
+            for part in parts
+        ]
+        return Lattices(
+            [name for part in parts for name in part.ids],
+            offsets(np.concatenate([np.diff(part.first_node) for part in parts])),
+            offsets(np.concatenate([np.diff(part.first_arc) for part in parts])),
+            np.concatenate([part.target + at for part, at in zip(parts, node_at, strict=False)]),
+            Arcs.concatenate(arcs),
+            words,
+            labels,
+            np.concatenate(list(pools.values())),
+            parts[0].origin,
+            all(part.are_lists for part in parts),
+        )
+
+
+def chains(owner: Ints, first_step: Ints, graphs: int) -> Layout:
+    """Lay out lists: path i has the loose arcs from `first_step[i]`, and is in list `owner[i]`."""
+    source = graphs + np.arange(first_step[-1])
+    target = source + 1
+    source[first_step[:-1]] = owner
+    target[first_step[1:] - 1] = END
+    return sort_arcs(np.arange(graphs), source, target)
+
+
+def split_arcs(source: Ints, target: Ints, pieces: Ints, free_node: int) -> tuple[Ints, Ints]:
+    """The ends of each piece when loose arc i becomes a chain of `pieces[i]` arcs."""
+    first = offsets(pieces)
+    new_source = free_node + np.arange(first[-1])
+    new_target = new_source + 1
+    new_source[first[:-1]] = source
+    new_target[first[1:] - 1] = target
+    return new_source, new_target

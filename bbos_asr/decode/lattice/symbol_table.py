@@ -1,0 +1,91 @@
+"""The recogniser's symbol table, shared by all the batches of one input."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bbos_asr.arrays.ragged import renumbered
+from bbos_asr.decode.lattice.lattices import EPSILON, FINAL
+from bbos_asr.errors import InputError
+from bbos_asr.io.files import StrPath
+from bbos_asr.io.symbols import Symbols, read_symbols
+from bbos_asr.kernel import Ints
+
+MARKERS = frozenset(
+    ["<eps>", "#0", "<s>", "</s>", "<sos/eos>"]
+    + [f"!{name}" for name in ("NULL", "ENTER", "EXIT", "SENT_START", "SENT_END")]
+)
+"""Labels that are no words. They are read as epsilon."""
+
+WordsLike = StrPath | Mapping[str, int] | None
+
+
+class SymbolTable:
+    """Spells labels, and gives labels to words that are read as text.
+
+    With `keep_labels` and no table, a label is its own spelling, which is enough to copy lattices.
+    """
+
+    def __init__(self, words: WordsLike = None, *, keep_labels: bool = False) -> None:
+        self.symbols: Symbols = {"<eps>": 0}
+        self.name: str | None = None
+        """What to call the table in a message; None if none was given."""
+        self.added: list[str] = []
+        """The words that were read as text and were not in the table."""
+        self._keep_labels = keep_labels
+        self._spelling: dict[int, str] = {}
+        self._next_label = 1
+        if words is not None:
+            self.load(words)
+
+    def load(self, words: StrPath | Mapping[str, int]) -> None:
+        given = isinstance(words, Mapping)
+        self.symbols = dict(words) if isinstance(words, Mapping) else read_symbols(words)
+        self.name = "the symbol table" if given else str(words)
+        self._spelling = {label: word for word, label in self.symbols.items()}
+        self._next_label = max(self._spelling, default=0) + 1
+
+    def copy(self) -> SymbolTable:
+        """A table for another input, to which that input's words may be added."""
+        table = copy.copy(self)
+        table.symbols, table.added = dict(self.symbols), []
+        return table
+
+    def from_labels(self, label: Ints, path: StrPath | None) -> tuple[Ints, list[str], Ints]:
+        """`Arcs.word`, `Lattices.words` and `Lattices.labels` for arcs with these labels."""
+        distinct, index = renumbered(np.maximum(label, 0))
+        labels = distinct.tolist()
+        if self.name is not None:
+            spellings = [self._spelling.get(each, "") if each else "<eps>" for each in labels]
+        elif self._keep_labels or not any(labels):
+            spellings = [str(each) if each else "<eps>" for each in labels]
+        else:
+            raise InputError("the words here are ids. Give their table: --words words.txt.", path)
+        if "" in spellings:
+            raise InputError(
+                f"word id {labels[spellings.index('')]} is not in {self.name}. "
+                "Give the words.txt of the graph that decoded these lattices.",
+                path,
+            )
+        return _without_markers(np.where(label == FINAL, FINAL, index), spellings, labels)
+
+    def from_spellings(self, word: Ints, spellings: Sequence[str]) -> tuple[Ints, list[str], Ints]:
+        """The same for arcs whose `word` is an index into `spellings`, or `FINAL`."""
+        for spelling in spellings:
+            if spelling not in self.symbols and spelling not in MARKERS:
+                self.symbols[spelling] = self._next_label
+                self._next_label += 1
+                self.added.append(spelling)
+        return _without_markers(word, spellings, [self.symbols.get(s, 0) for s in spellings])
+
+
+def _without_markers(
+    word: Ints, spellings: Sequence[str], labels: Sequence[int]
+) -> tuple[Ints, list[str], Ints]:
+    spoken = [0 if s in MARKERS else label for s, label in zip(spellings, labels, strict=True)]
+    distinct, place, index = np.unique([EPSILON, *spoken], return_index=True, return_inverse=True)
+    words = ["<eps>", *(spellings[i - 1] for i in place[1:].tolist())]
+    return np.append(index[1:], FINAL)[word], words, distinct

@@ -1,0 +1,119 @@
+"""How cost columns add up to the cost of a path."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import product
+from pathlib import Path
+
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Arcs, Lattices, Origin
+from bbos_asr.errors import InputError
+from bbos_asr.io.files import StrPath, read_lines, write_text
+from bbos_asr.kernel import Floats
+
+OOV = "oov"
+"""The column that counts words outside a new model's vocabulary."""
+UNIGRAM = "unigram"
+"""The column of the new models' costs with no history."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A path costs acoustic + `lm_weight` × (graph + Σ weight × column + `word_penalty` × words).
+
+    `columns` weights the models `lm1`, `lm2`, ..., their counts of unknown words, and any extra
+    scores. With `splice`, a list's hypothesis may combine the edits of several entries.
+    """
+
+    lm_weight: float
+    word_penalty: float = 0.0
+    columns: Mapping[str, float] = field(default_factory=dict)
+    splice: bool = False
+
+    def __post_init__(self) -> None:
+        values = [self.lm_weight, self.word_penalty, *self.columns.values()]
+        if not all(math.isfinite(v) and abs(v) <= 1e9 for v in values) or self.lm_weight < 0:
+            raise InputError("weights must be finite, and the LM weight must not be negative.")
+        if not isinstance(self.splice, bool):
+            raise InputError("`splice` is true or false.")
+
+    def __str__(self) -> str:
+        scales = {"LM weight": self.lm_weight, "word penalty": self.word_penalty}
+        named = [f"{name} {value:g}" for name, value in {**scales, **self.columns}.items()]
+        return ", ".join(named) + ", spliced" * self.splice
+
+    def graph_cost(self, arcs: Arcs) -> Floats:
+        """Everything that `lm_weight` multiplies."""
+        total = arcs.graph_cost + self.word_penalty * (arcs.word > 0)
+        for name, cost in arcs.costs.items():
+            if name not in (ACOUSTIC, GRAPH, LM) and self.columns.get(name):
+                total += self.columns[name] * cost
+        return total
+
+    def cost(self, arcs: Arcs) -> Floats:
+        return arcs.costs[ACOUSTIC] + self.lm_weight * self.graph_cost(arcs)
+
+    @property
+    def nat(self) -> float:
+        """The path cost that counts as one nat in beams and posteriors.
+
+        A hybrid system's acoustic costs are too sharp by the LM weight. An end-to-end system's
+        are log posteriors already, and its LM weight is below 1.
+        """
+        return max(self.lm_weight, 1.0)
+
+    def attached_to(self, lattices: Lattices) -> Lattices:
+        """The lattices with these as the weights that suit them."""
+        origin = replace(lattices.origin, lm_weight=self.lm_weight, word_penalty=self.word_penalty)
+        return replace(lattices, origin=origin)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """LM weights by word penalties. The default is that of Kaldi's scoring script."""
+
+    lm_weights: Sequence[float] = tuple(range(7, 18))
+    penalties: Sequence[float] = (0.0, 0.5, 1.0)
+
+    def __post_init__(self) -> None:
+        if not self.around(Weights(1.0)):  # which checks each point
+            raise InputError("a grid needs at least one LM weight and one penalty.")
+
+    def around(self, weights: Weights) -> list[Weights]:
+        """Each point, with the column weights of `weights`."""
+        pairs = product(self.penalties, self.lm_weights)
+        return [Weights(float(w), float(p), weights.columns) for p, w in pairs]
+
+
+def default_weights(
+    origin: Origin, lm_weight: float | None = None, word_penalty: float | None = None
+) -> Weights:
+    """What is not given comes from the input. Its penalty goes only with its own LM weight."""
+    if lm_weight is not None:
+        return Weights(lm_weight, word_penalty or 0.0)
+    return Weights(origin.lm_weight, origin.word_penalty if word_penalty is None else word_penalty)
+
+
+def write_weights(weights: Weights, path: StrPath) -> None:
+    with write_text(path) as stream:
+        stream.write(json.dumps(asdict(weights), indent=2) + "\n")
+
+
+def folder_weights(source: StrPath) -> Weights | None:
+    """The weights of a folder that `rescore` wrote."""
+    path = Path(source, "weights.json")
+    return read_weights(path) if os.path.isfile(path) else None  # noqa: PTH113 (any length)
+
+
+def read_weights(path: StrPath) -> Weights:
+    text = "\n".join(line for _, line in read_lines(path))
+    try:
+        return Weights(**json.loads(text))
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise InputError(
+            f"these are not weights ({error}). Give the weights.json that `rescore` wrote.", path
+        ) from error

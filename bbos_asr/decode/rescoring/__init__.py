@@ -1,0 +1,1 @@
+"""Swapping the language model in lattices and N-best lists."""

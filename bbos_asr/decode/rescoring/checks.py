@@ -1,0 +1,113 @@
+"""Notices, before any work is done, that lattices, words.txt and models do not belong together."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from bbos_asr.decode.lattice.lattices import Lattices
+from bbos_asr.decode.lattice.weights import Weights
+from bbos_asr.decode.rescoring.expansion import expand
+from bbos_asr.decode.rescoring.lm_product import LmProduct, Term
+from bbos_asr.decode.rescoring.rescorer import Rescorer
+from bbos_asr.decode.search.paths import best_paths
+from bbos_asr.errors import InputError
+from bbos_asr.kernel import Floats
+from bbos_asr.lm.vocabulary import UNK, Vocabulary
+from bbos_asr.score.conventions import words_parted_by_case
+
+log = logging.getLogger(__name__)
+
+_ENOUGH_WORDS = 50
+_LARGE_VOCABULARY = 1000
+_CASES: dict[str, Callable[[str], str]] = {"upper": str.upper, "lower": str.lower}
+
+
+def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
+    """Judge by the first pass's best paths, which should read as ordinary sentences."""
+    if not rescorer.lms:
+        return
+    sample = best_paths(lattices, weights.cost(lattices.arcs)).as_lists()
+    word = sample.arcs.word[sample.arcs.word > 0]
+    terms = rescorer.terms(lattices, weights)
+    sources = [*rescorer.lms, rescorer.old_lm]
+    for k, (term, source) in enumerate(zip(terms, sources, strict=False)):
+        is_old = k == len(rescorer.lms)
+        name = source if not hasattr(source, "vocabulary") else "the old LM" if is_old else "the LM"
+        _check_case(lattices.words[1:], term.model.vocabulary, str(name))
+        known = (term.word_ids[word] >= UNK if is_old else term.word_ids[word] > UNK).sum()
+        if len(word) >= _ENOUGH_WORDS and known < (0.8 if is_old else 0.02) * len(word):
+            raise InputError(
+                f"{name} has only {known} of the first pass's {len(word)} best words. "
+                + (
+                    "Give the --old-lm and the words.txt that decoded these lattices."
+                    if is_old
+                    else "Check that it is for this language, and that words.txt is the decoder's."
+                ),
+                lattices.origin.path,
+            )
+    if len(word) >= _ENOUGH_WORDS and lattices.origin.format in ("kaldi", "k2"):
+        _check_symbols(sample, terms[-1], is_old=len(terms) > len(rescorer.lms))
+
+
+def check_references(
+    lattices: Lattices, references: Mapping[str, Sequence[str]], option: str
+) -> None:
+    said = {word for name in lattices.ids for word in references.get(name, ())}
+    if parted := words_parted_by_case(said, set(lattices.words)):
+        raise InputError(
+            f"the references and the lattices differ in letter case, as in {min(parted)}. "
+            f"Give {option} in the lattices' letter case.",
+            lattices.origin.path,
+        )
+
+
+def check_word_times(lattices: Lattices, weights: Weights) -> None:
+    """Determinisation moves frames away from their words, and only the acoustic model knows how."""
+    best = lattices.arcs[best_paths(lattices, weights.cost(lattices.arcs)).arcs]
+    timeless = (best.frames[best.word > 0] == 0).sum()
+    if best.frames.any() and timeless > 0.05 * (best.word > 0).sum():
+        log.warning(
+            "Many words here have no frames, so the CTM's times will be wrong. "
+            "Pass the lattices through lattice-align-words first."
+        )
+
+
+def _check_case(words: Sequence[str], vocabulary: Vocabulary, name: str) -> None:
+    known = sum(word in vocabulary for word in words)
+    for case, fold in _CASES.items():
+        if 2 * known < len(words) and sum(fold(w) in vocabulary for w in words) > 4 * known:
+            example = next(w for w in words if w not in vocabulary and fold(w) in vocabulary)
+            raise InputError(
+                f"{name} is in {case} case ({fold(example)}) and the hypotheses are not "
+                f"({example}). Train it on text in the recogniser's letter case."
+            )
+
+
+def _check_symbols(sample: Lattices, term: Term, is_old: bool) -> None:
+    """Another graph's table spells every id, but as words that follow each other at random."""
+    transitions = LmProduct([term])
+    taken = expand(sample, transitions, np.zeros(len(sample.arcs)))
+    cost: Floats = transitions.costs[0].values[taken.transition]
+    word = sample.arcs.word[taken.arc]
+    known = cost[(word > 0) & (term.word_ids[word] > UNK)]
+    size = len(term.model.vocabulary)
+    if len(known) < _ENOUGH_WORDS or size < _LARGE_VOCABULARY:
+        return
+    if known.mean() > math.log(size) + (0 if is_old else 1):  # a new model may be a poor one
+        start = " ".join(sample.words[each] for each in word[np.argsort(taken.arc)] if each > 0)
+        raise InputError(
+            f'the best paths are less likely than words drawn at random ("{start[:60]}..."), so '
+            "words.txt is not theirs. Give the words.txt of the graph that decoded them.",
+            sample.origin.path,
+        )
+    left = (sample.arcs.graph_cost[taken.arc] - cost).sum() / len(known)
+    if is_old and left < -0.5:
+        log.warning(
+            "The old LM charges %.1f nats a word more than the lattices' whole graph costs. "
+            "Check that --old-lm is the model that decoded them.",
+            -left,
+        )

@@ -1,0 +1,1 @@
+"""Choosing paths in lattices: best, N-best, least Bayes risk, spliced."""

@@ -1,0 +1,155 @@
+"""The N cheapest distinct word sequences of a lattice, exactly.
+
+This is A* over word prefixes, with the lattice determinised only where the search goes (Mohri and
+Riley, 2002). A prefix is a set of visits: the nodes that its words lead to, each by its best path.
+Costs are regrets against the best path, so the search can follow each prefix that it takes from the
+queue straight to the end, and ties cannot make it wander.
+"""
+
+from __future__ import annotations
+
+import heapq
+
+import numpy as np
+
+from bbos_asr.arrays.ragged import offsets
+from bbos_asr.decode.lattice.lattices import EPSILON, FINAL, Lattices
+from bbos_asr.decode.search.paths import Paths, cost_to_end
+from bbos_asr.errors import InputError
+from bbos_asr.kernel import Floats, Ints, kernel
+
+MAX_PATHS = 100_000
+
+Visit = tuple[int, float, int, int]  # node, regret, the arc taken, the visit before
+Choice = tuple[float, int, int, int]  # regret, the range of the prefix's visits, the next word
+
+
+def check_list_size(n: int, path: str | None = None) -> None:
+    if not 1 <= n <= MAX_PATHS:
+        raise InputError(f"an N-best list may hold 1 to {MAX_PATHS:,} hypotheses.", path)
+
+
+def nbest_paths(lattices: Lattices, cost: Floats, n: int) -> Paths:
+    """Up to `n` paths of each lattice, best first, each the best path for its words."""
+    check_list_size(n)
+    to_end, _ = cost_to_end(lattices.first_arc, lattices.target, cost)
+    regret = cost + to_end[lattices.target] - to_end[lattices.source]
+    graph = lattices.first_arc, lattices.target, lattices.arcs.word, regret
+    owner, lengths, arcs = _search(lattices.start, graph, len(lattices.words), n)
+    return Paths(lattices, owner, offsets(lengths), arcs)
+
+
+@kernel
+def _search(
+    start: Ints, graph: tuple[Ints, Ints, Ints, Floats], num_words: int, n: int
+) -> tuple[Ints, Ints, Ints]:
+    visit_of = np.full(len(graph[0]), -1, np.int64)
+    cheapest = np.full(num_words + 1, np.inf)  # by next word; FINAL indexes the last place
+    owner, lengths, steps = [0][:0], [0][:0], [0][:0]
+    for lattice in range(len(start)):
+        visits = [(start[lattice], 0.0, -1, -1)]
+        queue = [(0.0, 0, 1, EPSILON)]
+        bound = np.inf
+        for found in range(n):
+            if not queue:
+                break
+            if len(queue) > 4 * (n - found):  # each choice ends in a path, so the rest are too dear
+                queue = [heapq.heappop(queue) for _ in range(n - found)]
+                bound = queue[-1][0]
+            _, low, high, word = heapq.heappop(queue)
+            while word != FINAL:
+                if word != EPSILON:
+                    low = _take_word(graph, visits, visit_of, low, high, word)
+                high = _close(graph, visits, visit_of, low)
+                word = _offer(graph, visits, low, high, cheapest, queue, bound)
+            last = _take_word(graph, visits, visit_of, low, high, word)
+            visit_of[visits[last][0]] = -1
+            path = [0][:0]
+            while visits[last][2] >= 0:
+                path.append(visits[last][2])
+                last = visits[last][3]
+            for i in range(len(path)):
+                steps.append(path[-1 - i])
+            owner.append(lattice)
+            lengths.append(len(path))
+    return np.array(owner), np.array(lengths), np.array(steps)
+
+
+@kernel
+def _reach(
+    graph: tuple[Ints, Ints, Ints, Floats], visits: list[Visit], visit_of: Ints, at: int, arc: int
+) -> bool:
+    """Go along an arc from a visit. Return whether the prefix had not reached its target before."""
+    node, regret = graph[1][arc], visits[at][1] + graph[3][arc]
+    if visit_of[node] < 0:
+        visit_of[node] = len(visits)
+        visits.append((node, regret, arc, at))
+        return True
+    if regret < visits[visit_of[node]][1]:
+        visits[visit_of[node]] = (node, regret, arc, at)
+    return False
+
+
+@kernel
+def _take_word(
+    graph: tuple[Ints, Ints, Ints, Floats],
+    visits: list[Visit],
+    visit_of: Ints,
+    low: int,
+    high: int,
+    word: int,
+) -> int:
+    """Add the visits of a prefix that is one word longer, and return where they begin."""
+    first_arc, _, words, _ = graph
+    begin = len(visits)
+    for at in range(low, high):
+        for arc in range(first_arc[visits[at][0]], first_arc[visits[at][0] + 1]):
+            if words[arc] == word:
+                _reach(graph, visits, visit_of, at, arc)
+    return begin
+
+
+@kernel
+def _close(
+    graph: tuple[Ints, Ints, Ints, Floats], visits: list[Visit], visit_of: Ints, low: int
+) -> int:
+    """Follow epsilon arcs from the newest prefix, in node order. Return where its visits end."""
+    first_arc, target, words, _ = graph
+    waiting = [(visits[at][0], at) for at in range(low, len(visits))]
+    heapq.heapify(waiting)
+    while waiting:
+        node, at = heapq.heappop(waiting)
+        visit_of[node] = -1
+        for arc in range(first_arc[node], first_arc[node + 1]):
+            if words[arc] == EPSILON and _reach(graph, visits, visit_of, at, arc):
+                heapq.heappush(waiting, (target[arc], len(visits) - 1))
+    return len(visits)
+
+
+@kernel
+def _offer(
+    graph: tuple[Ints, Ints, Ints, Floats],
+    visits: list[Visit],
+    low: int,
+    high: int,
+    cheapest: Floats,
+    queue: list[Choice],
+    bound: float,
+) -> int:
+    """Return a prefix's best next word, and queue the others."""
+    first_arc, _, words, regret = graph
+    seen, best = [0][:0], EPSILON
+    for at in range(low, high):
+        for arc in range(first_arc[visits[at][0]], first_arc[visits[at][0] + 1]):
+            word = words[arc]
+            if word != EPSILON:
+                if cheapest[word] == np.inf:
+                    seen.append(word)
+                cheapest[word] = min(cheapest[word], visits[at][1] + regret[arc])
+                if cheapest[word] < cheapest[best]:
+                    best = word
+    for word in seen:
+        if word != best and cheapest[word] <= bound:
+            heapq.heappush(queue, (cheapest[word], low, high, word))
+        cheapest[word] = np.inf
+    return best

@@ -1,0 +1,1 @@
+"""Choosing weights on a development set."""

@@ -1,0 +1,73 @@
+"""The header of OpenFst's binary files, which Kaldi's lattices share."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any, NamedTuple
+
+from bbos_asr.errors import InputError
+from bbos_asr.io.files import StrPath
+
+MAGIC = struct.pack("<i", 2125659606)
+EXPANDED, MUTABLE, INPUT_SORTED = 1, 2, 1 << 28
+_HAS_INPUT_SYMBOLS, _HAS_OUTPUT_SYMBOLS, _IS_ALIGNED = 1, 2, 4
+_NUMBERS = struct.Struct("<iiQqqq")  # version, flags, properties, start, states, arcs
+
+
+class Header(NamedTuple):
+    fst_type: str
+    arc_type: str
+    start: int
+    num_states: int
+    num_arcs: int  # vector FSTs leave it at zero
+    is_aligned: bool
+    input_symbols: dict[str, int] | None
+
+
+def header_bytes(arc_type: str, start: int, num_states: int, properties: int = 0) -> bytes:
+    """The header of a vector FST without symbol tables."""
+    names = b"".join(struct.pack("<i", len(name)) + name.encode() for name in ("vector", arc_type))
+    return (
+        MAGIC + names + _NUMBERS.pack(2, 0, properties | EXPANDED | MUTABLE, start, num_states, 0)
+    )
+
+
+def read_header(buffer: Any, offset: int, path: StrPath) -> tuple[Header, int]:
+    """The header at `offset` in a bytes-like object, and the offset of what follows it."""
+    cursor = _Cursor(memoryview(buffer), offset)
+    try:
+        if cursor.take("4s") != (MAGIC,):
+            raise InputError("this is not an OpenFst binary. Convert text with fstcompile.", path)
+        fst_type, arc_type = cursor.string(), cursor.string()
+        version, flags, _, start, num_states, num_arcs = cursor.take(_NUMBERS.format)
+        symbols = cursor.symbol_table() if flags & _HAS_INPUT_SYMBOLS else None
+        if flags & _HAS_OUTPUT_SYMBOLS:
+            cursor.symbol_table()
+    except struct.error as error:
+        raise InputError(
+            "the FST header is cut short or damaged. Copy the file again.", path
+        ) from error
+    is_aligned = bool(flags & _IS_ALIGNED) or version == 1
+    return Header(
+        fst_type, arc_type, start, num_states, num_arcs, is_aligned, symbols
+    ), cursor.offset
+
+
+class _Cursor:
+    def __init__(self, buffer: memoryview, offset: int) -> None:
+        self._buffer, self.offset = buffer, offset
+
+    def take(self, layout: str) -> tuple[Any, ...]:
+        values = struct.unpack_from(layout, self._buffer, self.offset)
+        self.offset += struct.calcsize(layout)
+        return values
+
+    def string(self) -> str:
+        (length,) = self.take("<I")
+        return self.take(f"{length}s")[0].decode(errors="replace")
+
+    def symbol_table(self) -> dict[str, int]:
+        self.take("<i")  # its magic number
+        self.string()  # its name
+        _, size = self.take("<qq")
+        return {self.string(): self.take("<q")[0] for _ in range(size)}

@@ -1,0 +1,1 @@
+"""Any model as a static back-off model: growing, fitting and pruning."""

@@ -1,0 +1,180 @@
+"""Sentences as one array of word ids."""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from bbos_asr.arrays.workspace import Workspace
+from bbos_asr.errors import InputError
+from bbos_asr.io.files import StrPath, open_bytes
+from bbos_asr.kernel import Bytes, Floats, Ints, tight_kernel
+from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, RESERVED, UNK, Vocabulary
+from bbos_asr.parallel import for_ranges, read_ahead
+from bbos_asr.progress import track
+from bbos_asr.text.blocks import read_blocks
+from bbos_asr.text.mistakes import refuse_extra_columns, refuse_other_formats
+from bbos_asr.text.scan import NEWLINE, skip_blanks, word_end
+from bbos_asr.text.spellings import SpellingTable, add_word, grown, spelling_table
+
+log = logging.getLogger(__name__)
+
+MAX_TOKENS = (1 << 31) - 1
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`tokens` holds `<s>`, the words and `</s>` of each sentence, as int32 vocabulary ids."""
+
+    tokens: Ints
+    vocabulary: Vocabulary
+    name: str = "the text"
+
+    @classmethod
+    def from_words(cls, words: Ints, offsets: Ints, vocabulary: Vocabulary) -> Corpus:
+        """Put markers around `words[offsets[i] : offsets[i + 1]]`."""
+        edges = np.repeat(offsets, 2)[1:-1]
+        markers = np.tile([BOS, EOS], len(offsets) - 1)
+        return cls(np.insert(words.astype(np.int32), edges, markers), vocabulary)
+
+    def on(self, vocabulary: Vocabulary, workspace: Workspace | None = None) -> Corpus:
+        """The same text in another vocabulary, whose unknown word stands for the words it lacks."""
+        if vocabulary == self.vocabulary:
+            return self
+        new_ids = vocabulary.ids(self.vocabulary.words)
+        tokens = (workspace or Workspace()).zeros(len(self.tokens), np.int32)
+        for_ranges(
+            lambda a, b: new_ids.take(self.tokens[a:b], out=tokens[a:b], mode="clip"),
+            0,
+            len(tokens),
+        )
+        return Corpus(tokens, vocabulary, self.name)
+
+    def word_counts(self) -> Ints:
+        counts = np.zeros(len(self.vocabulary), np.int64)
+        for piece in split_sentences(self.tokens, 1 << 22):
+            counts += np.bincount(piece, minlength=len(counts))
+        return counts
+
+
+Text = StrPath | Iterable[str] | Corpus
+"""A file of one sentence a line, the sentences themselves, or a corpus that is already read."""
+
+
+def split_sentences(tokens: Ints, size: int) -> Iterator[Ints]:
+    """Consecutive views of whole sentences, each `size` tokens long or a little longer."""
+    start = 0
+    while start < len(tokens):
+        stop = min(start + size, len(tokens))
+        while tokens[stop - 1] != EOS:
+            ends = np.flatnonzero(tokens[stop : stop + 4096] == EOS)
+            stop += int(ends[0]) + 1 if len(ends) else 4096
+        yield tokens[start:stop]
+        start = stop
+
+
+def read_corpus(text: Text, workspace: Workspace | None = None) -> Corpus:
+    """Read sentences, on a vocabulary of their own words.
+
+    Blank lines are passed over. A literal `<s>` or `</s>` marks the edge of a sentence.
+    """
+    if isinstance(text, Corpus):
+        return text
+    if isinstance(text, str | os.PathLike):
+        with open_bytes(text) as stream:
+            return _read(stream, os.fspath(text), workspace or Workspace())
+    lines = "\n".join(text).encode(errors="surrogatepass")
+    return _read(io.BytesIO(lines), "the text", workspace or Workspace())
+
+
+def choose_vocabulary(
+    words: Vocabulary, counts: Ints | Floats | None = None, size: int | None = None
+) -> Vocabulary:
+    """The words in sorted order, or the `size` commonest, with one spelling of the unknown word."""
+    ids: Iterable[int] = range(len(RESERVED), len(words))
+    ordinary = sorted((words.words[i], i) for i in ids if words.words[i] != KALDI_UNK)
+    if counts is not None:
+        ordinary = sorted(sorted(ordinary, key=lambda entry: -counts[entry[1]])[:size])
+    unknown = [KALDI_UNK] if KALDI_UNK in words.words else []
+    return Vocabulary(unknown + [word for word, _ in ordinary])
+
+
+def _check_overlap(corpus: Corpus, vocabulary: Vocabulary, mapped: Corpus) -> None:
+    """Refuse a text that the vocabulary hardly covers because their letter cases differ."""
+    sample = slice(1 << 16)
+    is_word = corpus.tokens[sample] > EOS
+    if not is_word.any() or (mapped.tokens[sample][is_word] != UNK).mean() > 0.25:
+        return
+    folded = {word.casefold() for word in vocabulary.words}
+    would_match = np.array([word.casefold() in folded for word in corpus.vocabulary.words])
+    if would_match[corpus.tokens[sample][is_word]].mean() > 0.5:
+        raise InputError(
+            "the text is in another letter case than the vocabulary, so nearly every word is "
+            "unknown. Fold both to one case.",
+            corpus.name,
+        )
+    log.warning("%s: most words are unknown. Is the vocabulary the right one?", corpus.name)
+
+
+def read_on(text: Text, vocabulary: Vocabulary, workspace: Workspace | None = None) -> Corpus:
+    """Read sentences on a given vocabulary."""
+    corpus = read_corpus(text, workspace)
+    mapped = corpus.on(vocabulary, workspace)
+    _check_overlap(corpus, vocabulary, mapped)
+    return mapped
+
+
+def _read(stream: BinaryIO, name: str, workspace: Workspace) -> Corpus:
+    table = spelling_table(RESERVED, 1 << 14, 1 << 20)
+    tokens, size = workspace.zeros(1 << 24, np.int32), 0
+    for block in track(read_ahead(read_blocks(stream, name)), f"Blocks of {name}"):
+        refuse_other_formats(block, name)
+        refuse_extra_columns(block, name)
+        most = size + 2 * block.stop + 2  # "a\n" makes three tokens of two bytes
+        if most > len(tokens):
+            larger = workspace.zeros(2 * most, np.int32)
+            larger[:size] = tokens[:size]
+            tokens = larger
+        at = 0
+        while True:
+            at, size = _tokenise(table, block.array, at, block.stop, tokens, size)
+            if at == block.stop:
+                break
+            table = grown(table, block.stop)
+        if size > MAX_TOKENS:
+            raise InputError(f"a text may hold {MAX_TOKENS:,} tokens. Split it, and mix.", name)
+    if size == 0:
+        raise InputError("the text is empty. Give one sentence a line.", name, 1)
+    return Corpus(tokens[:size], Vocabulary(table.words), name)
+
+
+@tight_kernel
+def _tokenise(
+    table: SpellingTable, data: Bytes, at: int, stop: int, tokens: Ints, size: int
+) -> tuple[int, int]:
+    """Append ids to `tokens[:size]`, until `stop` or until the table is full."""
+    in_sentence = size > 0 and tokens[size - 1] != EOS
+    while at < stop:
+        at = skip_blanks(data, at)
+        word, end = EOS, at + 1
+        if data[at] != NEWLINE:
+            end = word_end(data, at)
+            word = add_word(table, data, at, end)
+            if word < 0:
+                break
+            end += data[end] != NEWLINE
+        at = end
+        is_word = word != BOS and word != EOS
+        if is_word != in_sentence:
+            tokens[size] = BOS if is_word else EOS
+            size += 1
+            in_sentence = is_word
+        tokens[size] = word
+        size += is_word
+    return at, size

@@ -1,0 +1,1 @@
+"""Smoothing along any back-off chain, and tuning its discounts."""

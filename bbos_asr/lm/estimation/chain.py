@@ -1,0 +1,177 @@
+"""P(target | columns) along a back-off chain, for any integer columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bbos_asr.arrays.sorting import group_starts, rank_pairs, search
+from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
+from bbos_asr.lm.estimation.discount_tuning import held_out_statistics
+from bbos_asr.lm.estimation.smoothing import (
+    Counts,
+    Events,
+    Method,
+    Parameters,
+    default_parameters,
+    pass_down,
+    smooth,
+    weighted_counts,
+)
+from bbos_asr.lm.fields import Fields, array_field, check_offsets, check_range
+
+
+class ChainTable(NamedTuple):
+    """A tree of contexts, one column deeper at each step from the empty context 0.
+
+    Walking down from 0, each context multiplies the probability so far by its `leftover`, and
+    adds the target's `discounted`. One at a depth that is no level of the chain changes nothing.
+    """
+
+    first_child: Ints  # per context, and one past the last
+    value: Ints  # per context: what its last column holds. Siblings are sorted by it.
+    first_event: Ints  # per context, and one past the last
+    leftover: Floats  # per context
+    target: Ints  # per event, sorted within a context
+    discounted: Floats  # per event
+
+    @classmethod
+    def from_fields(cls, fields: Fields, targets: int) -> ChainTable:
+        """A stored table, checked. Its targets lie below `targets`."""
+        first_child, value, first_event, target = stored_tree(fields, targets)
+        leftover = array_field(fields, "leftover", np.float32, len(value))
+        discounted = array_field(fields, "discounted", np.float32, len(target))
+        return cls(first_child, value, first_event, leftover, target, discounted)
+
+
+def stored_tree(fields: Fields, targets: int) -> tuple[Ints, Ints, Ints, Ints]:
+    """`first_child`, `value`, `first_event` and `target`, checked."""
+    value, target = array_field(fields, "value", np.int32), array_field(fields, "target", np.int32)
+    first_child = array_field(fields, "first_child", np.int32, len(value) + 1)
+    first_event = array_field(fields, "first_event", np.int32, len(value) + 1)
+    check_offsets(first_child, 1, len(value), "context tree")
+    check_offsets(first_event, 0, len(target), "events")
+    check_range(target, 0, targets, "targets")
+    return first_child, value, first_event, target
+
+
+@inline
+def narrow(table: ChainTable, context: int, value: int) -> int:
+    """The context with one more column, or -1 if training never showed it."""
+    return search(table.value, table.first_child[context], table.first_child[context + 1], value)
+
+
+@inline
+def find_event(table: ChainTable, context: int, target: int) -> int:
+    """The event's index, or -1. One that a level lacks is missing from all deeper ones too."""
+    return search(table.target, table.first_event[context], table.first_event[context + 1], target)
+
+
+@dataclass
+class ChainCounts:
+    """A chain's events and counts, ready to be smoothed with any parameters."""
+
+    first_child: Ints
+    value: Ints
+    target: Ints
+    events: Events  # with a level for each depth, whether the chain stops there or not
+    counts: Counts
+    parameters: list[Parameters]  # for each depth, from the counts alone
+
+    def table(self, parameters: list[Parameters] | None = None) -> ChainTable:
+        discounted, leftover = smooth(self.events, self.counts, parameters or self.parameters)
+        return ChainTable(
+            self.first_child, self.value, self.events.first_event, leftover, self.target, discounted
+        )
+
+    def held_out(self, columns: Sequence[Ints], targets: Ints) -> Floats:
+        """Statistics of held-out events, for `tune_parameters`."""
+        unsmoothed = np.zeros(0, np.float32)
+        table = ChainTable(
+            self.first_child,
+            self.value,
+            self.events.first_event,
+            unsmoothed,
+            self.target,
+            unsmoothed,
+        )
+        contexts = np.full((len(targets), len(columns) + 1), -1, np.int32)
+        seen = contexts.copy()
+        rows = np.array(columns, np.int32).reshape(len(columns), len(targets))
+        _locate(table, rows, targets.astype(np.int32), contexts, seen)
+        return held_out_statistics(self.events, self.counts, contexts, seen)
+
+
+def count_chain(
+    columns: Sequence[Ints],
+    targets: Ints,
+    depths: Sequence[int] | None = None,
+    method: Method = "kn",
+    weights: Floats | None = None,
+    multiplicity: Ints | None = None,
+) -> ChainCounts:
+    """Count `targets` in the contexts that `columns` give. All are non-negative int32 arrays.
+
+    The chain drops the last column first. `depths` says how many columns each of its levels
+    keeps, and by default is every number from none to all. `weights` and `multiplicity` are as
+    in `weighted_counts`.
+    """
+    depths = sorted(depths or range(len(columns) + 1))
+    if depths[-1] != len(columns):
+        raise ValueError("the longest level of a chain keeps every column")
+    first_context, parents, values = [0, 1], [np.zeros(0, np.int32)], [np.zeros(1, np.int32)]
+    context = np.zeros(len(targets), np.int32)
+    for column in columns:
+        parent, value, context = rank_pairs(context, column, first_context[-1])
+        parents.append(parent.copy())
+        values.append(value.copy())
+        first_context.append(first_context[-1] + len(value))
+    parent = np.concatenate(parents)  # of context i + 1
+
+    # Each level's events are the distinct shortenings of the events above.
+    levels = [rank_pairs(context, targets)]
+    for depth, above in zip(depths[-2::-1], depths[:0:-1], strict=True):
+        context = levels[-1].major
+        for _ in range(above - depth):
+            context = parent[context - 1]
+        levels.append(rank_pairs(context, levels[-1].minor))
+    levels.reverse()
+    first_of_level = np.cumsum([0] + [len(level.minor) for level in levels]).tolist()
+    *links, top_event = (
+        level.rank + np.int32(first) for level, first in zip(levels, first_of_level, strict=False)
+    )
+    size, contexts = first_of_level[-1], first_context[-1]
+    events = Events(
+        group_starts(np.concatenate([level.major for level in levels]), 0, contexts + 1, 0),
+        np.concatenate([np.zeros(first_of_level[1], np.int32), *links]),
+        np.array(first_context),
+    )
+    if weights is None:
+        counts = Counts(np.bincount(top_event, multiplicity, size).astype(np.int32))
+    else:
+        counts = weighted_counts(size, top_event, weights, multiplicity, method == "kn")
+    pass_down(events._replace(first_context=events.first_context[depths[0] :]), counts, method)
+    return ChainCounts(
+        group_starts(parent, 0, contexts + 1, 1),
+        np.concatenate(values),
+        np.concatenate([level.minor for level in levels]),
+        events,
+        counts,
+        default_parameters(events, counts, method),
+    )
+
+
+@tight_kernel
+def _locate(table: ChainTable, columns: Ints, targets: Ints, contexts: Ints, seen: Ints) -> None:
+    for token in range(len(targets)):
+        context = 0
+        for depth in range(len(columns) + 1):
+            if depth:
+                context = narrow(table, context, columns[depth - 1, token])
+            if context < 0:
+                break
+            contexts[token, depth] = context
+            seen[token, depth] = find_event(table, context, targets[token])

@@ -1,0 +1,111 @@
+"""Writing a grammar for OpenFst and for k2."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bbos_asr.arrays.sorting import rank_pairs
+from bbos_asr.errors import InputError
+from bbos_asr.io import openfst
+from bbos_asr.io.files import StrPath, write_bytes
+from bbos_asr.io.symbols import Symbols
+from bbos_asr.io.torch_files import write_tensors
+from bbos_asr.kernel import Floats, Ints, tight_kernel
+from bbos_asr.lm.fst.grammar import Grammar, word_labels
+from bbos_asr.lm.vocabulary import EOS
+from bbos_asr.parallel import thread_map
+
+_STATES_PER_PIECE = 1 << 14
+_INFINITY_BITS = np.float32(np.inf).view(np.int32)
+
+
+class _Arcs(NamedTuple):
+    """The word and back-off arcs of a run of states, in any sequence."""
+
+    state: Ints  # counted from the run's first
+    label: Ints
+    cost: Floats
+    next_state: Ints
+    place: Ints  # among the arcs sorted by state and label, or -1 if the label is
+
+
+def write_fst(grammar: Grammar, symbols: Symbols, path: StrPath) -> None:
+    """Write Kaldi's G.fst: back-off arcs read `#0:<eps>`, and arcs are sorted by input label."""
+    labels, backoff_label = word_labels(grammar.vocabulary, symbols), _backoff_label(symbols)
+    states = len(grammar.backoff_state)
+
+    def encode(first: int) -> Ints:
+        stop = min(first + _STATES_PER_PIECE, states)
+        arcs = _labelled_arcs(grammar, first, stop, labels, backoff_label)
+        sizes = np.bincount(arcs.state[arcs.place >= 0], minlength=stop - first)
+        out = np.empty(3 * len(sizes) + 4 * sizes.sum(), np.int32)
+        _encode(arcs, arcs.cost.view(np.int32), sizes, np.cumsum(sizes) - sizes, backoff_label, out)
+        return out
+
+    with write_bytes(path) as stream:
+        stream.write(openfst.header_bytes("standard", grammar.start, states, openfst.INPUT_SORTED))
+        for piece in thread_map(encode, range(0, states, _STATES_PER_PIECE)):
+            stream.write(piece.view(np.uint8).data)
+
+
+def write_k2(grammar: Grammar, symbols: Symbols, path: StrPath, keep_backoff_symbol: bool) -> None:
+    """Write an arc-sorted FSA for `k2.Fsa.from_dict(torch.load(path))`. The start must be state 0.
+
+    Back-off arcs are epsilons, or with `keep_backoff_symbol` read `#0`, as building HLG needs.
+    """
+    labels, states = word_labels(grammar.vocabulary, symbols), len(grammar.backoff_state)
+    backoff_label = _backoff_label(symbols) if keep_backoff_symbol else 0
+    final_label = labels[EOS] = max(labels.max(), backoff_label) + 1  # k2 sorts its -1 last
+    arcs = _labelled_arcs(grammar, 0, states, labels, backoff_label)
+    is_final = arcs.label == final_label
+    table = np.empty((len(arcs.place), 4), np.int32)
+    table[arcs.place, 0] = arcs.state
+    table[arcs.place, 1] = np.where(is_final, states, arcs.next_state)
+    table[arcs.place, 2] = np.where(is_final, -1, arcs.label)
+    table[arcs.place, 3] = (-arcs.cost).view(np.int32)
+    words = np.where(table[:, 2] == backoff_label, 0, table[:, 2])
+    write_tensors({"arcs": table, "aux_labels": words}, path)
+
+
+def _backoff_label(symbols: Symbols) -> int:
+    if not symbols.get("#0"):
+        raise InputError("words.txt has no #0 for the back-off arcs. Add it with an unused id.")
+    return symbols["#0"]
+
+
+def _labelled_arcs(
+    grammar: Grammar, first: int, stop: int, labels: Ints, backoff_label: int
+) -> _Arcs:
+    own = slice(grammar.first_arc[first], grammar.first_arc[stop])
+    states = np.arange(stop - first, dtype=np.int32)
+    backing_off = states[grammar.backoff_state[first:stop] >= 0]
+    state = np.concatenate(
+        [states.repeat(np.diff(grammar.first_arc[first : stop + 1])), backing_off]
+    )
+    label = np.concatenate([labels[grammar.word[own]], np.full_like(backing_off, backoff_label)])
+    return _Arcs(
+        state,
+        label,
+        np.concatenate([grammar.cost[own], grammar.backoff_cost[first + backing_off]]),
+        np.concatenate([grammar.next_state[own], grammar.backoff_state[first + backing_off]]),
+        rank_pairs(state, label).rank,
+    )
+
+
+@tight_kernel
+def _encode(
+    arcs: _Arcs, cost_bits: Ints, sizes: Ints, arcs_before: Ints, backoff_label: int, out: Ints
+) -> None:
+    """A state is a final cost and an int64 arc count; an arc, two labels, a cost and a state."""
+    for state in range(len(sizes)):
+        at = 3 * state + 4 * arcs_before[state]
+        out[at], out[at + 1], out[at + 2] = _INFINITY_BITS, sizes[state], 0
+    for arc, state in enumerate(arcs.state):
+        if arcs.place[arc] < 0:  # </s>
+            out[3 * state + 4 * arcs_before[state]] = cost_bits[arc]
+        else:
+            at, label = 3 * (state + 1) + 4 * arcs.place[arc], arcs.label[arc]
+            out[at], out[at + 1] = label, label * (label != backoff_label)
+            out[at + 2], out[at + 3] = cost_bits[arc], arcs.next_state[arc]

@@ -1,0 +1,1 @@
+"""The native store, which keeps a model of any kind."""

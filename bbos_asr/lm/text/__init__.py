@@ -1,1 +1,0 @@
-"""Text as arrays of word ids."""

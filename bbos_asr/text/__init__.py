@@ -1,0 +1,1 @@
+"""Text and transcripts, in every form that they are read in."""
