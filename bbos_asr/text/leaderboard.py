@@ -1,0 +1,28 @@
+"""The form in which the Open ASR Leaderboard compares transcripts: that of Whisper's normalisers.
+
+It is for counting errors, and is not what is said: "twenty dollars" becomes `$20`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+
+def leaderboard_form(utterance: str, english: bool = True) -> str:
+    """One utterance in lower case, without punctuation or anything in brackets.
+
+    English also loses its fillers, and has one spelling for numbers, contractions and titles.
+    """
+    # The library knows only the straight apostrophe, and would count "it’s" and "it's" apart.
+    tidy = " ".join(utterance.replace("’", "'").split())
+    return " ".join(_normalizer(english)(tidy).split())
+
+
+@functools.cache
+def _normalizer(english: bool) -> Callable[[str], str]:
+    from whisper_normalizer.basic import BasicTextNormalizer
+    from whisper_normalizer.english import EnglishTextNormalizer
+
+    # Without its marks, a word of Hindi or Thai would fall apart at each vowel sign.
+    return EnglishTextNormalizer() if english else BasicTextNormalizer(preserve_marks=True)
