@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from bbos_asr import download
 
-EXTRAS = ("annotate", "ontology", "audio", "demo", "cluster")
+EXTRAS = ("annotate", "ontology", "audio", "neural", "demo", "cluster")
 PARTS = (*EXTRAS, "k2", *download.ITEMS)
 OK, MISSING, BROKEN = "ok", "missing", "broken"
 

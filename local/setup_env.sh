@@ -4,7 +4,7 @@
 set -euo pipefail
 
 cd -- "$(dirname -- "$0")/.."
-extras=annotate,ontology,audio,demo,cluster,test
+extras=annotate,ontology,audio,neural,demo,cluster,test
 python=.venv/bin/python
 stamp=.venv/.bbos-asr-setup
 wanted=$({ pwd && cat local/setup_env.sh local/requirements*.txt pyproject.toml; } | cksum)
