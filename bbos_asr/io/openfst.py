@@ -11,6 +11,9 @@ from bbos_asr.io.files import StrPath
 MAGIC = struct.pack("<i", 2125659606)
 EXPANDED, MUTABLE, INPUT_SORTED = 1, 2, 1 << 28
 _HAS_INPUT_SYMBOLS, _HAS_OUTPUT_SYMBOLS, _IS_ALIGNED = 1, 2, 4
+# The body of a standard vector FST, in int32 cells. A state is its final cost and an int64 count of
+# arcs. Each of its arcs follows: input label, output label, cost and next state.
+CELLS_PER_STATE, CELLS_PER_ARC = 3, 4
 _NUMBERS = struct.Struct("<iiQqqq")  # version, flags, properties, start, states, arcs
 
 
@@ -27,9 +30,9 @@ class Header(NamedTuple):
 def header_bytes(arc_type: str, start: int, num_states: int, properties: int = 0) -> bytes:
     """The header of a vector FST without symbol tables."""
     names = b"".join(struct.pack("<i", len(name)) + name.encode() for name in ("vector", arc_type))
-    return (
-        MAGIC + names + _NUMBERS.pack(2, 0, properties | EXPANDED | MUTABLE, start, num_states, 0)
-    )
+    version, flags, num_arcs = 2, 0, 0
+    properties |= EXPANDED | MUTABLE
+    return MAGIC + names + _NUMBERS.pack(version, flags, properties, start, num_states, num_arcs)
 
 
 def read_header(buffer: Any, offset: int, path: StrPath) -> tuple[Header, int]:
@@ -48,12 +51,13 @@ def read_header(buffer: Any, offset: int, path: StrPath) -> tuple[Header, int]:
             "the FST header is cut short or damaged. Copy the file again.", path
         ) from error
     is_aligned = bool(flags & _IS_ALIGNED) or version == 1
-    return Header(
-        fst_type, arc_type, start, num_states, num_arcs, is_aligned, symbols
-    ), cursor.offset
+    header = Header(fst_type, arc_type, start, num_states, num_arcs, is_aligned, symbols)
+    return header, cursor.offset
 
 
 class _Cursor:
+    """Reads one value after another from a buffer."""
+
     def __init__(self, buffer: memoryview, offset: int) -> None:
         self._buffer, self.offset = buffer, offset
 

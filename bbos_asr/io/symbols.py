@@ -31,7 +31,7 @@ def read_symbols(path: StrPath) -> Symbols:
 
 
 def write_symbols(symbols: Symbols, path: StrPath) -> None:
+    """Write lines of `word label`, in the order of the labels."""
+    words = sorted(symbols, key=symbols.__getitem__)
     with write_text(path) as stream:
-        stream.writelines(
-            f"{word} {symbols[word]}\n" for word in sorted(symbols, key=symbols.__getitem__)
-        )
+        stream.writelines(f"{word} {symbols[word]}\n" for word in words)

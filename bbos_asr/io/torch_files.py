@@ -64,6 +64,8 @@ def read_tensors(path: StrPath) -> dict[str, Any]:
 
 
 class _Unpickler(pickle.Unpickler):
+    """Loads tensors as NumPy arrays, and knows no name that could run code."""
+
     def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
         if sum(member.file_size for member in archive.infolist()) > size:
             raise ValueError("its members are larger than the archive")
@@ -96,12 +98,13 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _tensor(storage: np.ndarray, offset: int, shape: Any, strides: Any) -> np.ndarray:
+    """A view of a storage. As in torch, `offset` and `strides` count elements."""
     if min((offset, *shape, *strides)) < 0 or math.prod(shape) > len(storage):
         raise ValueError("a tensor is larger than its storage")
     if 0 in shape:
         return np.empty(shape, storage.dtype)
-    size = storage.itemsize
-    return np.ndarray(shape, storage.dtype, storage, offset * size, [size * s for s in strides])
+    byte_strides = [stride * storage.itemsize for stride in strides]
+    return np.ndarray(shape, storage.dtype, storage, offset * storage.itemsize, byte_strides)
 
 
 def write_tensors(tensors: Mapping[str, Any], path: StrPath) -> None:

@@ -55,6 +55,7 @@ def _leaves(model: LanguageModel) -> list[LanguageModel]:
 
 
 def _approximated(model: LanguageModel, order: int, max_ngrams: int | None) -> NgramModel:
+    """Grow more n-grams than there is room for, and prune them."""
     # The empty rows give the trie its full order, whatever the model has seen.
     rows = [np.zeros((0, order), np.int32), *model.seen_ngrams(order)]
     seen = trie_with_suffixes(len(model.vocabulary), rows)[0]

@@ -60,12 +60,12 @@ def normalised(vocabulary: Vocabulary, trie: Trie, log10_prob: Floats) -> NgramM
     """A model of these probabilities, with the back-off weights that make it sum to one."""
     log10_backoff = np.zeros(trie.histories, np.float32)
     prob = from_log10(log10_prob)
+
+    def set_backoffs(first: int, stop: int) -> None:
+        _set_backoffs(trie, first, stop, prob, log10_backoff)
+
     for order in range(1, trie.order):
-        for_ranges(
-            lambda a, b: _set_backoffs(trie, a, b, prob, log10_backoff),
-            *trie.nodes_of(order),
-            step=1 << 16,
-        )
+        for_ranges(set_backoffs, *trie.nodes_of(order), step=1 << 16)
     return NgramModel(vocabulary, trie, log10_prob, log10_backoff)
 
 
@@ -83,6 +83,7 @@ def union_of_ngrams(models: list[NgramModel], vocabulary: Vocabulary) -> Trie:
 
 
 def _renumbered(model: NgramModel, vocabulary: Vocabulary, order: int) -> Trie:
+    """The model's n-grams in the ids of `vocabulary`, as a trie of `order`."""
     if model.vocabulary == vocabulary and model.order == order:
         return model.trie
     new_ids: Ints = vocabulary.ids(model.vocabulary.words)
@@ -92,15 +93,17 @@ def _renumbered(model: NgramModel, vocabulary: Vocabulary, order: int) -> Trie:
 
 @tight_kernel
 def _set_backoffs(trie: Trie, first: int, stop: int, prob: Floats, log10_backoff: Floats) -> None:
+    """Back-off weight = the mass that a history leaves / what its suffix gives the same words."""
     for history in range(first, stop):
         shorter = trie.suffix[history]
-        left = left_below = 1.0
+        unlisted = unlisted_below = 1.0
         for node in children(trie, history):
-            left -= prob[node]
+            unlisted -= prob[node]
             if shorter == ROOT or trie.suffix[node] >= trie.first_child[shorter]:
-                left_below -= prob[trie.suffix[node]]
+                unlisted_below -= prob[trie.suffix[node]]
             else:  # the n-gram's own suffix is not listed
-                below, paid = back_off(trie, log10_backoff, shorter, trie.word[node])
-                left_below -= 10.0**paid * prob[below]
-        if left_below > _NO_MASS:
-            log10_backoff[history] = np.log10(max(left, _NO_MASS * left_below) / left_below)
+                below, log10_weight = back_off(trie, log10_backoff, shorter, trie.word[node])
+                unlisted_below -= 10.0**log10_weight * prob[below]
+        if unlisted_below > _NO_MASS:
+            unlisted = max(unlisted, _NO_MASS * unlisted_below)
+            log10_backoff[history] = np.log10(unlisted / unlisted_below)

@@ -14,7 +14,8 @@ from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import Trie, TrieBuilder, find_children
 from bbos_asr.lm.vocabulary import BOS, EOS
 
-_STEPS_PER_DECADE = 200
+_STEPS_PER_DECADE = 200  # costs are rounded to these steps, so that they sort as integers
+_HIGHEST_COST = 30 * _STEPS_PER_DECADE
 
 
 def grow(
@@ -35,9 +36,12 @@ def grow(
         own = slice(*seen.nodes_of(order))
         history, word = node_of_seen[seen_parent[own]], seen.word[own]
         is_wanted = (share[history] >= least_share) & (node_of_seen[seen.suffix[own]] >= 0)
-        of_seen = np.where(is_wanted, history, np.int32(-1)), word
-        both = map(np.concatenate, zip(of_seen, _likeliest(model, share, count), strict=True))
-        builder.add_order(*count_pairs(*both)[:2])
+        likely_history, likely_word = _likeliest(model, share, count)
+        histories, words, _ = count_pairs(
+            np.concatenate([history[is_wanted], likely_history]),
+            np.concatenate([word[is_wanted], likely_word]),
+        )
+        builder.add_order(histories, words)
         trie = builder.finish()
         node_of_seen[own] = find_children(trie, history, word)
         log10_prob = np.append(model.log10_prob, log10_probs_of_order(source, trie, order))
@@ -50,24 +54,28 @@ def _likeliest(model: NgramModel, share: Floats, count: int) -> tuple[Ints, Ints
     trie = model.trie
     first, stop = trie.nodes_of(trie.order)
     word, of_ngram = trie.word[first:stop], share[first:stop]
-    history_cost = _steps(np.log10(np.maximum(of_ngram * (word != EOS), 1e-38)))
+    history_cost = _rounded_costs(np.log10(np.maximum(of_ngram * (word != EOS), 1e-38)))
     # With each shorter history's words in order of cost, a history takes a run of them.
-    cost = _steps(model.log10_prob[first:stop])
+    cost = _rounded_costs(model.log10_prob[first:stop])
     cheapest = np.argsort(rank_pairs(trie.parents()[first:stop], cost).rank, kind="stable")
     cost, shorter = cost[cheapest], trie.suffix[first:stop]
     starts, stops = trie.first_child[shorter] - first, trie.first_child[shorter + 1] - first
     sizes = np.zeros(len(word), np.int64)
-    affordable, too_dear = -1, 30 * _STEPS_PER_DECADE
-    while too_dear - affordable > 1:
-        limit = (affordable + too_dear) // 2
-        _count_within(cost, starts, stops, limit - history_cost, sizes)
-        affordable, too_dear = (limit, too_dear) if sizes.sum() <= count else (affordable, limit)
-    _count_within(cost, starts, stops, affordable - history_cost, sizes)
+    # Bisect for the highest threshold on an n-gram's cost that lets no more than `count` through.
+    threshold, too_high = -1, _HIGHEST_COST
+    while too_high - threshold > 1:
+        middle = (threshold + too_high) // 2
+        _count_within(cost, starts, stops, middle - history_cost, sizes)
+        if sizes.sum() <= count:
+            threshold = middle
+        else:
+            too_high = middle
+    _count_within(cost, starts, stops, threshold - history_cost, sizes)
     histories = np.arange(first, stop, dtype=np.int32).repeat(sizes)
     return histories, word[cheapest[spans(starts, sizes)]]
 
 
-def _steps(log10_probs: Floats) -> Ints:
+def _rounded_costs(log10_probs: Floats) -> Ints:
     return (-log10_probs.clip(-38, 0) * _STEPS_PER_DECADE).astype(np.int32)
 
 

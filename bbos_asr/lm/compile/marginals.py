@@ -22,44 +22,73 @@ class Marginals(NamedTuple):
     of_ngram: Floats  # that the words up to it end in the n-gram
 
 
+class _Weights(NamedTuple):
+    """A model's weights, as plain probabilities."""
+
+    prob: Floats  # per node
+    excess: Floats  # per node: its probability, less what backing off would give
+    backoff: Floats  # per history
+
+
+# The two columns of a flow: what longer nodes hand down to each node in one step of the model.
+_TO_HISTORY = 0  # the mass that longer histories back off with, less their own mass
+_TO_NGRAM = 1  # what longer n-grams add to an n-gram, less what backing off gave it
+
+
 def marginals(model: NgramModel, rounds: int | None = None) -> Marginals:
     """Iterate towards the model's stationary distribution. The trie must hold every suffix.
 
     The chain rule over lower orders, which is the usual shortcut, is far off for Kneser-Ney:
     its lower orders describe only what the higher ones leave over.
     """
-    trie = model.trie
-    prob, backoff = from_log10(model.log10_prob), from_log10(model.log10_backoff)
-    of_ngram = prob.copy()
+    trie, weights = model.trie, _weights_of(model)
+    of_ngram = _by_chain_rule(trie, weights.prob)
     of_history = np.empty(trie.histories)
-    for first, stop in map(trie.nodes_of, range(1, trie.order - 1)):
-        below = slice(trie.first_child[first], trie.first_child[stop])
-        sizes = np.diff(trie.first_child[first : stop + 1])
-        of_ngram[below] *= of_ngram[first:stop].repeat(sizes)
     # The longest histories wait for no others, so two threads take half of their n-grams each.
     longest, stop = trie.nodes_of(trie.order - 1)
-    middle = int(trie.first_child.searchsorted(np.int32(sum(trie.nodes_of(trie.order)) // 2)))
-    bounds, flows = (longest, min(middle, stop), stop), np.empty((2, trie.histories, 2))
-    excess = np.empty_like(prob)  # of each n-gram's probability over what backing off would give
-    for_ranges(lambda a, b: _excess(trie, a, b, prob, backoff, excess), 0, len(backoff), 1 << 16)
-    weights = prob, excess, backoff
+    middle_ngram = np.int32(sum(trie.nodes_of(trie.order)) // 2)
+    middle = min(int(trie.first_child.searchsorted(middle_ngram)), stop)
+    halves = [(longest, middle), (middle, stop)]
+    flows = np.empty((len(halves), trie.histories, 2))
 
-    def spread_half(half: int) -> None:
+    def step_half(half: int) -> None:
         flows[half] = 0
-        _spread(trie, bounds[half], bounds[half + 1], weights, of_history, flows[half], of_ngram)
+        _step(trie, *halves[half], weights, of_history, flows[half], of_ngram)
 
     for _ in range(rounds or trie.order + 1):
         of_history[:] = of_ngram[: trie.histories]
         of_history[ROOT] = 1.0
-        if trie.order > 1:
-            of_history[1 + BOS], of_history[1 + EOS] = of_ngram[1 + EOS], 0.0
-        list(thread_map(spread_half, range(2)))
+        if trie.order > 1:  # the end of a sentence leads to the start of the next
+            of_history[1 + BOS] = of_ngram[1 + EOS]
+            of_history[1 + EOS] = 0.0
+        list(thread_map(step_half, range(len(halves))))
         flows[0] += flows[1]
-        _spread(trie, ROOT, longest, weights, of_history, flows[0], of_ngram)
+        _step(trie, ROOT, longest, weights, of_history, flows[0], of_ngram)
         total = max(of_ngram[slice(*trie.nodes_of(1))].sum(dtype=np.float64), 1e-30)
         if abs(total - 1) > 1e-4:  # other toolkits' files need not sum to one
             of_ngram /= np.float32(total)
     return Marginals(of_history, of_ngram)
+
+
+def _weights_of(model: NgramModel) -> _Weights:
+    prob = from_log10(model.log10_prob)
+    weights = _Weights(prob, np.empty_like(prob), from_log10(model.log10_backoff))
+
+    def set_excess(first: int, stop: int) -> None:
+        _set_excess(model.trie, first, stop, weights)
+
+    for_ranges(set_excess, 0, model.trie.histories, step=1 << 16)
+    return weights
+
+
+def _by_chain_rule(trie: Trie, prob: Floats) -> Floats:
+    """A first guess at each history's marginal: the product of its words' probabilities."""
+    joint = prob.copy()
+    for first, stop in map(trie.nodes_of, range(1, trie.order - 1)):
+        longer = slice(trie.first_child[first], trie.first_child[stop])
+        sizes = np.diff(trie.first_child[first : stop + 1])
+        joint[longer] *= joint[first:stop].repeat(sizes)
+    return joint
 
 
 def refit(trie: Trie, target: Marginals, prob: Floats) -> Floats:
@@ -79,41 +108,44 @@ def refit(trie: Trie, target: Marginals, prob: Floats) -> Floats:
 
 
 @tight_kernel
-def _excess(trie: Trie, first: int, stop: int, prob: Floats, backoff: Floats, out: Floats) -> None:
+def _set_excess(trie: Trie, first: int, stop: int, weights: _Weights) -> None:
     for history in range(first, stop):
         for node in children(trie, history):
-            out[node] = prob[node] - backoff[history] * prob[np.uint32(trie.suffix[node])]
+            backed_off = weights.backoff[history] * weights.prob[np.uint32(trie.suffix[node])]
+            weights.excess[node] = weights.prob[node] - backed_off
 
 
 @tight_kernel
-def _spread(
+def _step(
     trie: Trie,
     first: int,
     stop: int,
-    weights: tuple[Floats, Floats, Floats],
+    weights: _Weights,
     of_history: Floats,
     flow: Floats,
     of_ngram: Floats,
 ) -> None:
-    """One step of the model from `of_history`, longest histories first.
-
-    `flow[node, 0]` is what longer histories add to a history's mass by backing off, less their own
-    mass. `flow[node, 1]` is what longer n-grams add to an n-gram, less what backing off gave it.
-    """
-    prob, excess, backoff = weights
+    """Set `of_ngram` to one step of the model from `of_history`, longest histories first."""
     for history in range(stop - 1, first - 1, -1):
-        mass = max(of_history[history] + flow[history, 0], 0.0)
-        flow[np.uint32(trie.suffix[history]), 0] += mass * backoff[history] - of_history[history]
+        mass = max(of_history[history] + flow[history, _TO_HISTORY], 0.0)
+        shorter = np.uint32(trie.suffix[history])
+        flow[shorter, _TO_HISTORY] += mass * weights.backoff[history] - of_history[history]
         for node in children(trie, history):
-            from_longer = flow[node, 1] if node < len(backoff) else 0.0
-            of_ngram[node] = max(mass * prob[node] + from_longer, 0.0)
-            flow[np.uint32(trie.suffix[node]), 1] += mass * excess[node] + from_longer
+            from_longer = flow[node, _TO_NGRAM] if node < len(flow) else 0.0
+            of_ngram[node] = max(mass * weights.prob[node] + from_longer, 0.0)
+            suffix = np.uint32(trie.suffix[node])
+            flow[suffix, _TO_NGRAM] += mass * weights.excess[node] + from_longer
 
 
 @tight_kernel
 def _split_use(
     trie: Trie, target: Marginals, used: Floats, direct: Floats, passed_down: Floats
 ) -> None:
+    """Take out of each marginal what longer nodes account for. All three start as marginals.
+
+    What stays is the share of tokens that an n-gram predicts itself (`used`), for which a history
+    is the longest (`direct`), and on which a history backs off (`passed_down`).
+    """
     for history in range(1, len(direct)):
         direct[trie.suffix[history]] -= target.of_history[history]
         for node in children(trie, history):
@@ -126,7 +158,12 @@ def _split_use(
 def _refit_round(
     trie: Trie, used: Floats, passed_down: Floats, draws: Floats, barred: Floats, prob: Floats
 ) -> None:
-    """`draws` counts each history's samples, and `barred` those that could not show a word."""
+    """One minorise-maximise step on `prob`.
+
+    A word that backs off is like a draw from the shorter history, repeated until it is none that
+    the longer one lists. `draws` counts each history's draws, and `barred` those that could not
+    show an n-gram's word.
+    """
     for history in range(1, len(draws)):
         open_mass = 1.0
         for node in children(trie, history):
@@ -139,12 +176,13 @@ def _refit_round(
         # A little weight on the present values holds those that the text hardly ever reaches.
         chances = max(draws[history], 0.0)
         inertia = 1e-3 * chances + 1e-30
-        left, total = 1.0, 0.0
+        unlisted, total = 1.0, 0.0
         for node in children(trie, history):
-            left -= prob[node]
+            unlisted -= prob[node]
             allowed = max(chances - (barred[node] if node < len(draws) else 0.0), 0.0)
             prob[node] = (max(used[node], 0.0) + inertia * prob[node]) / (allowed + inertia)
             total += prob[node]
-        total += (max(passed_down[history], 0.0) + inertia * max(left, 0.0)) / (chances + inertia)
+        backed_off = max(passed_down[history], 0.0) + inertia * max(unlisted, 0.0)
+        total += backed_off / (chances + inertia)
         for node in children(trie, history):
             prob[node] /= total

@@ -39,7 +39,8 @@ def prune(
     worth = relative_entropies(model, target)
     _raise_to_extensions(model.trie, worth)
     if max_ngrams is not None:
-        keep = _largest(worth, 1 + model.is_closed + max_ngrams)
+        uncounted_nodes = 1 + model.is_closed  # the root, and a closed model's unknown word
+        keep = _largest(worth, uncounted_nodes + max_ngrams)
     else:
         keep = worth >= math.log1p(threshold or 0)
     return _refitted(model, target, *subset(model.trie, keep))
@@ -62,6 +63,7 @@ def check_room(unigrams: int, max_ngrams: int) -> None:
 
 
 def _refitted(model: NgramModel, target: Marginals, trie: Trie, old_node: Ints) -> NgramModel:
+    """The model on a part of its trie, whose nodes were `old_node`."""
     kept = Marginals(target.of_history[old_node[: trie.histories]], target.of_ngram[old_node])
     before = model.log10_prob[old_node]
     prob = refit(trie, kept, 10.0 ** before.astype(np.float64))
@@ -74,15 +76,16 @@ def relative_entropies(model: NgramModel, target: Marginals) -> Floats:
     trie = model.trie
     prob = from_log10(model.log10_prob)
     worth = np.full(len(prob), np.inf, np.float32)
-    for_ranges(
-        lambda a, b: _relative_entropies(trie, a, b, prob, target, worth),
-        *(1, trie.histories),
-        step=1 << 16,
-    )
+
+    def set_worth(first: int, stop: int) -> None:
+        _relative_entropies(trie, first, stop, prob, target, worth)
+
+    for_ranges(set_worth, 1, trie.histories, step=1 << 16)
     return worth
 
 
 def _with_all_suffixes(model: NgramModel) -> NgramModel:
+    """The model, with each missing suffix of an n-gram added at its backed-off probability."""
     trie = model.trie
     if all(
         trie.suffix[slice(*trie.nodes_of(order))].min(initial=len(trie.word))
@@ -106,21 +109,26 @@ def _largest(worth: Floats, count: int) -> Mask:
 def _relative_entropies(
     trie: Trie, first: int, stop: int, prob: Floats, target: Marginals, worth: Floats
 ) -> None:
+    """Stolcke's criterion: the n-gram's word backs off, and the back-off weight changes."""
     for history in range(first, stop):
-        left = left_below = 1.0
+        unlisted = unlisted_below = 1.0
         for node in children(trie, history):
-            left -= prob[node]
-            left_below -= prob[trie.suffix[node]]
-        left, left_below = max(left, 1e-9), max(left_below, 1e-9)
+            unlisted -= prob[node]
+            unlisted_below -= prob[trie.suffix[node]]
+        unlisted = max(unlisted, 1e-9)
+        unlisted_below = max(unlisted_below, 1e-9)
         for node in children(trie, history):
-            p, q = max(prob[node], 1e-37), max(prob[trie.suffix[node]], 1e-37)
-            backoff = (left + p) / (left_below + q)
-            change = p * np.log(p / (backoff * q)) + left * np.log(left / (left_below * backoff))
-            worth[node] = target.of_history[history] * change
+            own = max(prob[node], 1e-37)
+            below = max(prob[trie.suffix[node]], 1e-37)
+            new_backoff = (unlisted + own) / (unlisted_below + below)
+            loss_on_word = own * np.log(own / (new_backoff * below))
+            loss_on_unlisted = unlisted * np.log(unlisted / (unlisted_below * new_backoff))
+            worth[node] = target.of_history[history] * (loss_on_word + loss_on_unlisted)
 
 
 @tight_kernel
 def _raise_to_extensions(trie: Trie, worth: Floats) -> None:
+    """Make each node worth as much as any n-gram that needs it as its history or its suffix."""
     for history in range(len(trie.first_child) - 2, 0, -1):
         for node in children(trie, history):
             worth[history] = max(worth[history], worth[node])

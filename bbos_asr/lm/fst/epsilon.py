@@ -2,141 +2,166 @@
 
 A decoder takes G's back-off arcs as epsilons, so a sentence costs its cheapest path through G. That
 can be less than its ARPA score, and it is the amount to take out of a lattice. G is determinised as
-it is walked: a state here is a set of G's states, each with what it costs above the cheapest.
+it is walked: a state here is a subset of G's states, each with its residual cost, which is what it
+costs above the cheapest.
 """
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bbos_asr.arrays.growing import RowIndex
-from bbos_asr.arrays.sorting import search
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints, inline, kernel
-from bbos_asr.lm.fst.grammar import Grammar
+from bbos_asr.lm.fst.grammar import Grammar, GrammarArrays, find_arc
 from bbos_asr.lm.model import LanguageModel, Scorer
 from bbos_asr.lm.vocabulary import EOS
 
 _STEPS_PER_NAT = 1 << 16  # costs are rounded so that sets that differ by float noise are equal
 _MAX_DEPTH = 32
 
-Graph = tuple[Ints, Ints, Floats, Ints, Ints, Floats]
-
 
 class EpsilonGrammar(LanguageModel):
     """Gives a sentence its cheapest path through `grammar`, or -inf if it has none."""
 
     def __init__(self, grammar: Grammar) -> None:
-        self.vocabulary, self.start = grammar.vocabulary, int(grammar.start)
-        self.graph: Graph = (
-            grammar.first_arc,
-            grammar.word,
-            grammar.cost,
-            grammar.next_state,
-            grammar.backoff_state,
-            grammar.backoff_cost,
-        )
-        # An n-gram's set holds suffixes of one history, so it is no longer than a back-off chain.
-        self.width, lower = 1, grammar.backoff_state
-        while len(lower := lower[lower >= 0]):
-            self.width, lower = self.width + 1, grammar.backoff_state[lower]
-            if self.width > _MAX_DEPTH:
-                raise InputError(f"the old LM backs off more than {_MAX_DEPTH} times in a row.")
+        self.vocabulary = grammar.vocabulary
+        self.start = int(grammar.start)
+        self.arrays = grammar.arrays
+        # An n-gram's subset holds suffixes of one history: no more than a back-off chain.
+        self.width = _longest_backoff_chain(grammar.backoff_state)
 
     def scorer(self) -> Scorer:
-        return _SetScorer(self)
+        return _SubsetScorer(self)
 
 
-class _SetScorer(Scorer):
-    """A set of one state is that state. Larger sets have negative handles."""
+def _longest_backoff_chain(backoff_state: Ints) -> int:
+    """The most states that backing off can pass through."""
+    lower = backoff_state
+    for length in range(1, _MAX_DEPTH + 1):
+        lower = backoff_state[lower[lower >= 0]]
+        if not len(lower):
+            return length
+    raise InputError(f"the old LM backs off more than {_MAX_DEPTH} times in a row.")
+
+
+class _SubsetScorer(Scorer):
+    """A subset of one state is that state. A larger one has the handle `~row`.
+
+    Its row holds the states, padded with -1, and then their rounded residual costs.
+    """
 
     def __init__(self, model: EpsilonGrammar) -> None:
-        self.start, self._graph = model.start, model.graph
-        self._sets = RowIndex(2 * max(model.width, 4))
+        self.start = model.start
+        self._arrays = model.arrays
+        self._subsets = RowIndex(2 * max(model.width, 4))
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
-        cost, following, sets, fitted = _advance(self._graph, self._sets.rows, states, words)
+        cost, following, subsets, fitted = _advance(self._arrays, self._subsets.rows, states, words)
         if not fitted:
             raise InputError("the old LM is no back-off n-gram. Give the G.fst that arpa2fst made.")
-        if len(sets):
-            following[following < 0] = ~self._sets.add(sets)[0]
+        if len(subsets):
+            following[following < 0] = ~self._subsets.add(subsets)[0]
         return cost / -math.log(10), following
 
 
+class _Reached(NamedTuple):
+    """Room for the states that a word leads to, sorted, and the cheapest cost of each."""
+
+    state: Ints
+    cost: Floats
+
+
 @inline
-def _spread(
-    graph: Graph, state: int, paid: float, word: int, reached: Ints, costs: Floats, count: int
+def _relax(reached: _Reached, count: int, state: int, cost: float) -> int:
+    """Add a state to the first `count`, or lower its cost. Gives the new count."""
+    place = 0
+    while place < count and reached.state[place] < state:
+        place += 1
+    if place < count and reached.state[place] == state:
+        reached.cost[place] = min(reached.cost[place], cost)
+        return count
+    for later in range(count, place, -1):
+        reached.state[later] = reached.state[later - 1]
+        reached.cost[later] = reached.cost[later - 1]
+    reached.state[place] = state
+    reached.cost[place] = cost
+    return count + 1
+
+
+@inline
+def _take_word(
+    grammar: GrammarArrays, state: int, cost: float, word: int, reached: _Reached, count: int
 ) -> int:
-    """Take `word` from a state and from each below it. `reached` stays sorted and distinct."""
+    """Take `word` from a state and from each that it backs off to. Gives the new count."""
     while state >= 0:
-        arc = search(graph[1], graph[0][state], graph[0][state + 1], word)
+        arc = find_arc(grammar, state, word)
         if arc >= 0:
-            following, cost = 0 if word == EOS else graph[3][arc], paid + graph[2][arc]
-            place = 0
-            while place < count and reached[place] < following:
-                place += 1
-            if place < count and reached[place] == following:
-                costs[place] = min(costs[place], cost)
-            else:
-                for later in range(count, place, -1):
-                    reached[later], costs[later] = reached[later - 1], costs[later - 1]
-                reached[place], costs[place] = following, cost
-                count += 1
-        paid += graph[5][state]
-        state = graph[4][state]
+            next_state = 0 if word == EOS else grammar.next_state[arc]
+            count = _relax(reached, count, next_state, cost + grammar.cost[arc])
+        cost += grammar.backoff_cost[state]
+        state = grammar.backoff_state[state]
     return count
 
 
 @inline
-def _drop_dominated(graph: Graph, reached: Ints, costs: Floats, count: int) -> int:
-    """Drop the states that another one backs off to for no more."""
+def _drop_dominated(grammar: GrammarArrays, reached: _Reached, count: int) -> int:
+    """Drop the states that another one backs off to for no more. Gives the new count."""
     for upper in range(count):
-        state, paid = reached[upper], costs[upper]
-        while graph[4][state] >= 0:
-            paid += graph[5][state]
-            state = graph[4][state]
+        state, cost = reached.state[upper], reached.cost[upper]
+        while grammar.backoff_state[state] >= 0:
+            cost += grammar.backoff_cost[state]
+            state = grammar.backoff_state[state]
             for lower in range(count):
-                if reached[lower] == state and paid <= costs[lower]:
-                    costs[lower] = np.inf
+                if reached.state[lower] == state and cost <= reached.cost[lower]:
+                    reached.cost[lower] = np.inf
     kept = 0
     for member in range(count):
-        if costs[member] < np.inf:
-            reached[kept], costs[kept] = reached[member], costs[member]
+        if reached.cost[member] < np.inf:
+            reached.state[kept] = reached.state[member]
+            reached.cost[kept] = reached.cost[member]
             kept += 1
     return kept
 
 
 @kernel
 def _advance(
-    graph: Graph, sets: Ints, states: Ints, words: Ints
+    grammar: GrammarArrays, subsets: Ints, states: Ints, words: Ints
 ) -> tuple[Floats, Ints, Ints, bool]:
-    """Costs and next states. Each next state of -1 stands for the next row of the new sets."""
-    width = sets.shape[1] // 2
-    reached, costs = np.empty(width * _MAX_DEPTH, np.int64), np.empty(width * _MAX_DEPTH)
-    cost, following = np.empty(len(states)), np.zeros(len(states), np.int64)
-    new_sets, rows = np.empty((len(states), 2 * width), np.int64), 0
-    for i in range(len(states)):
+    """Costs, next states, new subsets, and whether each of those fitted in a row.
+
+    Each next state of -1 stands for the next of the new subsets.
+    """
+    width = subsets.shape[1] // 2
+    reached = _Reached(np.empty(width * _MAX_DEPTH, np.int64), np.empty(width * _MAX_DEPTH))
+    cost = np.empty(len(states))
+    following = np.zeros(len(states), np.int64)
+    new_subsets = np.empty((len(states), 2 * width), np.int64)
+    rows = 0
+    for at in range(len(states)):
         count = 0
-        for member in range(1 if states[i] >= 0 else width):
-            state, extra = states[i], 0.0
+        for member in range(1 if states[at] >= 0 else width):
+            state, residual = states[at], 0.0
             if state < 0:
-                state, extra = sets[~state, member], sets[~state, width + member] / _STEPS_PER_NAT
-            count = _spread(graph, state, extra, words[i], reached, costs, count)
-        count = _drop_dominated(graph, reached, costs, count)
-        cost[i] = np.inf
+                residual = subsets[~state, width + member] / _STEPS_PER_NAT
+                state = subsets[~state, member]
+            count = _take_word(grammar, state, residual, words[at], reached, count)
+        count = _drop_dominated(grammar, reached, count)
+        cost[at] = np.inf
         for member in range(count):
-            cost[i] = min(cost[i], costs[member])
+            cost[at] = min(cost[at], reached.cost[member])
         if count > width:
-            return cost, following, new_sets[:0], False
+            return cost, following, new_subsets[:0], False
         if count == 1:
-            following[i] = reached[0]
+            following[at] = reached.state[0]
         elif count > 1:
             for member in range(width):
-                extra = costs[member] - cost[i] if member < count else 0.0
-                new_sets[rows, member] = reached[member] if member < count else -1
-                new_sets[rows, width + member] = round(extra * _STEPS_PER_NAT)
-            following[i] = -1
+                residual = reached.cost[member] - cost[at] if member < count else 0.0
+                new_subsets[rows, member] = reached.state[member] if member < count else -1
+                new_subsets[rows, width + member] = round(residual * _STEPS_PER_NAT)
+            following[at] = -1
             rows += 1
-    return cost, following, new_sets[:rows], True
+    return cost, following, new_subsets[:rows], True

@@ -21,7 +21,9 @@ from bbos_asr.parallel import for_ranges
 log = logging.getLogger(__name__)
 
 
-class _Arrays(NamedTuple):
+class GrammarArrays(NamedTuple):
+    """The arrays of a `Grammar`, in the form that a kernel takes."""
+
     first_arc: Ints
     word: Ints
     cost: Floats
@@ -43,8 +45,33 @@ class Grammar(LanguageModel):
     backoff_state: Ints  # per state, or -1. Back-off arcs form no cycle.
     backoff_cost: Floats
 
+    @property
+    def arrays(self) -> GrammarArrays:
+        return GrammarArrays(*(getattr(self, name) for name in GrammarArrays._fields))
+
     def scorer(self) -> Scorer:
         return _GrammarScorer(self)
+
+
+@inline
+def find_arc(grammar: GrammarArrays, state: int, word: int) -> int:
+    """The arc that leaves `state` with `word`, or -1."""
+    return search(grammar.word, grammar.first_arc[state], grammar.first_arc[state + 1], word)
+
+
+@inline
+def follow(grammar: GrammarArrays, state: int, word: int) -> tuple[int, int, float]:
+    """Back off until a state has an arc for `word`, or until none is left to back off to.
+
+    Gives that state, its arc or else -1, and the cost of the back-off arcs on the way.
+    """
+    backoff_cost = 0.0
+    while True:
+        arc = find_arc(grammar, state, word)
+        if arc >= 0 or grammar.backoff_state[state] < 0:
+            return state, arc, backoff_cost
+        backoff_cost += grammar.backoff_cost[state]
+        state = grammar.backoff_state[state]
 
 
 def word_labels(vocabulary: Vocabulary, symbols: Symbols) -> Ints:
@@ -82,7 +109,7 @@ def to_grammar(model: NgramModel, symbols: Symbols | None = None) -> Grammar:
     state_of[history_of] = np.arange(states, dtype=np.int32)
     first_arc = np.zeros(states + 1, np.int32)
     np.cumsum(arcs.take(history_of), out=first_arc[1:])
-    out = _Arrays(
+    out = GrammarArrays(
         first_arc,
         np.empty(first_arc[-1], np.int32),
         np.empty(first_arc[-1], np.float32),
@@ -90,12 +117,21 @@ def to_grammar(model: NgramModel, symbols: Symbols | None = None) -> Grammar:
         np.full(states, -1, np.int32),
         np.zeros(states, np.float32),
     )
-    weights = (model.log10_prob, model.log10_backoff)
-    for_ranges(
-        lambda a, b: _fill(trie, weights, usable, state_of, history_of, a, b, out),
-        *(0, states),
-        step=1 << 15,
-    )
+
+    def fill(first: int, stop: int) -> None:
+        _fill_states(
+            trie,
+            model.log10_prob,
+            model.log10_backoff,
+            usable,
+            state_of,
+            history_of,
+            first,
+            stop,
+            out,
+        )
+
+    for_ranges(fill, 0, states, step=1 << 15)
     return Grammar(model.vocabulary, 0, *out)
 
 
@@ -128,7 +164,7 @@ def _report_skipped(model: NgramModel, usable: Mask, symbols: Symbols) -> None:
 class _GrammarScorer(Scorer):
     def __init__(self, grammar: Grammar) -> None:
         self._vocabulary = grammar.vocabulary
-        self._arrays = _Arrays(*(getattr(grammar, name) for name in _Arrays._fields))
+        self._arrays = grammar.arrays
         self.start = self.no_history = grammar.start
         while grammar.backoff_state[self.no_history] >= 0:
             self.no_history = int(grammar.backoff_state[self.no_history])
@@ -142,18 +178,15 @@ class _GrammarScorer(Scorer):
 
 
 @tight_kernel
-def _advance(g: _Arrays, states: Ints, words: Ints, log10_probs: Floats, following: Ints) -> None:
+def _advance(
+    grammar: GrammarArrays, states: Ints, words: Ints, log10_probs: Floats, following: Ints
+) -> None:
+    """A word that no state lists is all but impossible, and leaves no history."""
     for at in range(len(words)):
-        state, cost = states[at], 0.0
-        while True:
-            arc = search(g.word, g.first_arc[state], g.first_arc[state + 1], words[at])
-            if arc >= 0 or g.backoff_state[state] < 0:
-                break
-            cost += g.backoff_cost[state]
-            state = g.backoff_state[state]
-        own = -g.cost[arc] / LN10 if arc >= 0 else LOG10_PROB_OF_UNLISTED
-        log10_probs[at] = own - cost / LN10
-        following[at] = g.next_state[arc] if arc >= 0 else state
+        state, arc, backoff_cost = follow(grammar, states[at], words[at])
+        log10_prob = -grammar.cost[arc] / LN10 if arc >= 0 else LOG10_PROB_OF_UNLISTED
+        log10_probs[at] = log10_prob - backoff_cost / LN10
+        following[at] = grammar.next_state[arc] if arc >= 0 else state
 
 
 @kernel
@@ -172,39 +205,42 @@ def _count_arcs(trie: Trie, usable: Mask, start: int) -> Ints:
 
 
 @inline
-def _landing(trie: Trie, log10_backoff: Floats, state_of: Ints, node: int) -> tuple[int, float]:
+def _state_for(trie: Trie, log10_backoff: Floats, state_of: Ints, node: int) -> tuple[int, float]:
     """The state that stands for `node`, and the back-offs of the arcless histories on the way."""
-    paid = 0.0
+    log10_skipped = 0.0
     while node >= len(state_of) or state_of[node] < 0:
-        paid += log10_backoff[node] if node < len(state_of) else 0.0
+        log10_skipped += log10_backoff[node] if node < len(state_of) else 0.0
         node = trie.suffix[node]
-    return state_of[node], paid
+    return state_of[node], log10_skipped
 
 
 @tight_kernel
-def _fill(
+def _fill_states(
     trie: Trie,
-    weights: tuple[Floats, Floats],
+    log10_prob: Floats,
+    log10_backoff: Floats,
     usable: Mask,
     state_of: Ints,
     history_of: Ints,
     first: int,
     stop: int,
-    out: _Arrays,
+    out: GrammarArrays,
 ) -> None:
-    log10_prob, log10_backoff = weights
+    """Write the arcs and the back-off arc of each state from `first` to `stop`."""
     for state in range(first, stop):
         history, arc = history_of[state], out.first_arc[state]
         if history != ROOT:
             shorter = trie.suffix[history]
-            out.backoff_state[state], paid = _landing(trie, log10_backoff, state_of, shorter)
-            out.backoff_cost[state] = -LN10 * (log10_backoff[history] + paid)
+            lower, log10_skipped = _state_for(trie, log10_backoff, state_of, shorter)
+            out.backoff_state[state] = lower
+            out.backoff_cost[state] = -LN10 * (log10_backoff[history] + log10_skipped)
         for node in range(trie.first_child[history], trie.first_child[history + 1]):
             word = trie.word[node]
             if usable[word]:
-                out.next_state[arc], paid = _landing(trie, log10_backoff, state_of, node)
+                next_state, log10_skipped = _state_for(trie, log10_backoff, state_of, node)
                 out.word[arc] = word
-                out.cost[arc] = -LN10 * (log10_prob[node] + paid * (word != EOS))
+                out.next_state[arc] = next_state
+                out.cost[arc] = -LN10 * (log10_prob[node] + log10_skipped * (word != EOS))
                 arc += 1
 
 

@@ -10,6 +10,7 @@ from bbos_asr.arrays.sorting import group_starts, rank_pairs
 from bbos_asr.errors import InputError
 from bbos_asr.io import openfst
 from bbos_asr.io.files import StrPath
+from bbos_asr.io.openfst import CELLS_PER_ARC, CELLS_PER_STATE
 from bbos_asr.io.symbols import MAX_LABEL, Symbols
 from bbos_asr.io.torch_files import read_tensors
 from bbos_asr.kernel import Floats, Ints, tight_kernel
@@ -22,10 +23,20 @@ _BACKOFF, _UNLISTED = -1, -2
 _DAMAGED = "the FST is cut short or damaged. Copy or compile it again."
 
 
+class _Body(NamedTuple):
+    """What follows an FST's header. Costs are the bits of float32 values."""
+
+    final_bits: Ints  # per state
+    sizes: Ints  # per state: how many arcs leave it
+    arcs: Ints  # a row each: input label, output label, cost and next state
+
+
 class _Automaton(NamedTuple):
+    """Arcs in any sequence. A final cost is an arc with the label `_FINAL`."""
+
     start: int
     states: int
-    state: Ints
+    state: Ints  # per arc, as are the fields below
     label: Ints
     cost: Floats
     next_state: Ints
@@ -41,7 +52,7 @@ def read_fst(stream: BinaryIO, path: StrPath, symbols: Symbols | None) -> Gramma
             "read. Convert it with `fstconvert --fst_type=vector`.",
             path,
         )
-    if not 0 <= header.start < header.num_states <= (len(data) - offset) // 12:
+    if not 0 <= header.start < header.num_states <= (len(data) - offset) // (4 * CELLS_PER_STATE):
         raise InputError(_DAMAGED, path)
     read_body = _vector_body if header.fst_type == "vector" else _const_body
     try:
@@ -50,13 +61,14 @@ def read_fst(stream: BinaryIO, path: StrPath, symbols: Symbols | None) -> Gramma
         raise InputError(_DAMAGED, path) from error
     final_cost = np.ascontiguousarray(final_bits).view(np.float32)
     finals = np.flatnonzero(final_cost != np.inf).astype(np.int32)
+    input_label, _, cost_bits, next_state = arcs.T
     automaton = _Automaton(
         header.start,
         header.num_states,
         np.concatenate([np.arange(len(sizes), dtype=np.int32).repeat(sizes), finals]),
-        np.concatenate([arcs[:, 0], np.full_like(finals, _FINAL)]),
-        np.concatenate([arcs[:, 2], final_bits[finals]]).view(np.float32),
-        np.concatenate([arcs[:, 3], finals]),
+        np.concatenate([input_label, np.full_like(finals, _FINAL)]),
+        np.concatenate([cost_bits, final_bits[finals]]).view(np.float32),
+        np.concatenate([next_state, finals]),
     )
     return _as_grammar(automaton, symbols or header.input_symbols, path)
 
@@ -74,24 +86,26 @@ def read_k2(path: StrPath, symbols: Symbols | None) -> Grammar:
     return _as_grammar(automaton, symbols, path)
 
 
-def _vector_body(data: bytes, offset: int, header: openfst.Header) -> tuple[Ints, Ints, Ints]:
+def _vector_body(data: bytes, offset: int, header: openfst.Header) -> _Body:
+    """Each state is followed by its arcs."""
     cells = np.frombuffer(data, np.int32, (len(data) - offset) // 4, offset).copy()
     final_bits, sizes = np.empty((2, header.num_states), np.int32)
     if (arcs := _gather_arcs(cells, final_bits, sizes)) < 0:
         raise ValueError
-    return final_bits, sizes, cells[: 4 * arcs].reshape(-1, 4)
+    return _Body(final_bits, sizes, cells[: CELLS_PER_ARC * arcs].reshape(-1, CELLS_PER_ARC))
 
 
-def _const_body(data: bytes, offset: int, header: openfst.Header) -> tuple[Ints, Ints, Ints]:
+def _const_body(data: bytes, offset: int, header: openfst.Header) -> _Body:
+    """A table of states is followed by a table of arcs."""
     alignment = 16 if header.is_aligned else 1
     offset += -offset % alignment
     states = np.frombuffer(data, np.int32, 5 * header.num_states, offset).reshape(-1, 5)
     offset += states.nbytes + -states.nbytes % alignment
-    sizes = states[:, 2]
+    final_bits, _first_arc, sizes, _input_epsilons, _output_epsilons = states.T
     if sizes.min() < 0 or sizes.sum() != header.num_arcs:
         raise ValueError
-    arcs = np.frombuffer(data, np.int32, 4 * header.num_arcs, offset).reshape(-1, 4)
-    return states[:, 0], sizes, arcs
+    arcs = np.frombuffer(data, np.int32, CELLS_PER_ARC * header.num_arcs, offset)
+    return _Body(final_bits, sizes, arcs.reshape(-1, CELLS_PER_ARC))
 
 
 def _as_grammar(fst: _Automaton, symbols: Symbols | None, path: StrPath) -> Grammar:
@@ -107,14 +121,13 @@ def _as_grammar(fst: _Automaton, symbols: Symbols | None, path: StrPath) -> Gram
         raise InputError(_DAMAGED, path)
     vocabulary, word = _words_of(fst.label, symbols, path)
     backs_off = word == _BACKOFF
-    backoff_state, backoff_cost = (
-        np.full(fst.states, -1, np.int32),
-        np.zeros(fst.states, np.float32),
-    )
+    backoff_state = np.full(fst.states, -1, np.int32)
+    backoff_cost = np.zeros(fst.states, np.float32)
     backoff_state[fst.state[backs_off]] = fst.next_state[backs_off]
     backoff_cost[fst.state[backs_off]] = fst.cost[backs_off]
     state, sorted_word, place = rank_pairs(fst.state, word)
-    if len(state) + np.count_nonzero(backoff_state >= 0) != len(word) or not _ends(backoff_state):
+    distinct_arcs = len(state) + np.count_nonzero(backoff_state >= 0)
+    if distinct_arcs != len(word) or not _backoff_chains_end(backoff_state):
         raise InputError(
             "this is no back-off grammar: a state has two arcs for one word, or back-off arcs "
             "fork or loop. Give the ARPA file that it was made from.",
@@ -158,7 +171,7 @@ def _words_of(labels: Ints, symbols: Symbols, path: StrPath) -> tuple[Vocabulary
     return vocabulary, word_of[labels]
 
 
-def _ends(backoff_state: Ints) -> bool:
+def _backoff_chains_end(backoff_state: Ints) -> bool:
     """Whether every state runs out of back-off arcs as soon as an n-gram's would."""
     states = backoff_state
     for _ in range(MAX_ORDER):
@@ -171,16 +184,17 @@ def _gather_arcs(cells: Ints, final_bits: Ints, sizes: Ints) -> int:
     """Move the arcs to the front of `cells`, and count them; -1 if a length is false."""
     at = kept = 0
     for state in range(len(sizes)):
-        if (
-            at + 3 > len(cells)
-            or cells[at + 2]
-            or not 0 <= 4 * cells[at + 1] <= len(cells) - at - 3
-        ):
+        cells_left = len(cells) - at - CELLS_PER_STATE
+        if cells_left < 0:
             return -1
-        final_bits[state], sizes[state] = cells[at], cells[at + 1]
-        at += 3
-        for _ in range(4 * sizes[state]):
+        size, high_half = cells[at + 1], cells[at + 2]
+        if high_half or not 0 <= CELLS_PER_ARC * size <= cells_left:
+            return -1
+        final_bits[state] = cells[at]
+        sizes[state] = size
+        at += CELLS_PER_STATE
+        for _ in range(CELLS_PER_ARC * size):
             cells[kept] = cells[at]
             kept += 1
             at += 1
-    return kept // 4
+    return kept // CELLS_PER_ARC

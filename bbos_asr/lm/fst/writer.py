@@ -10,6 +10,7 @@ from bbos_asr.arrays.sorting import rank_pairs
 from bbos_asr.errors import InputError
 from bbos_asr.io import openfst
 from bbos_asr.io.files import StrPath, write_bytes
+from bbos_asr.io.openfst import CELLS_PER_ARC, CELLS_PER_STATE
 from bbos_asr.io.symbols import Symbols
 from bbos_asr.io.torch_files import write_tensors
 from bbos_asr.kernel import Floats, Ints, tight_kernel
@@ -28,7 +29,7 @@ class _Arcs(NamedTuple):
     label: Ints
     cost: Floats
     next_state: Ints
-    place: Ints  # among the arcs sorted by state and label, or -1 if the label is
+    place: Ints  # among the arcs sorted by state and label, or -1 for an arc without a label
 
 
 def write_fst(grammar: Grammar, symbols: Symbols, path: StrPath) -> None:
@@ -40,9 +41,10 @@ def write_fst(grammar: Grammar, symbols: Symbols, path: StrPath) -> None:
         stop = min(first + _STATES_PER_PIECE, states)
         arcs = _labelled_arcs(grammar, first, stop, labels, backoff_label)
         sizes = np.bincount(arcs.state[arcs.place >= 0], minlength=stop - first)
-        out = np.empty(3 * len(sizes) + 4 * sizes.sum(), np.int32)
-        _encode(arcs, arcs.cost.view(np.int32), sizes, np.cumsum(sizes) - sizes, backoff_label, out)
-        return out
+        cells = np.empty(CELLS_PER_STATE * len(sizes) + CELLS_PER_ARC * sizes.sum(), np.int32)
+        arcs_before = np.cumsum(sizes) - sizes
+        _encode(arcs, arcs.cost.view(np.int32), sizes, arcs_before, backoff_label, cells)
+        return cells
 
     with write_bytes(path) as stream:
         stream.write(openfst.header_bytes("standard", grammar.start, states, openfst.INPUT_SORTED))
@@ -61,11 +63,12 @@ def write_k2(grammar: Grammar, symbols: Symbols, path: StrPath, keep_backoff_sym
     arcs = _labelled_arcs(grammar, 0, states, labels, backoff_label)
     is_final = arcs.label == final_label
     table = np.empty((len(arcs.place), 4), np.int32)
-    table[arcs.place, 0] = arcs.state
-    table[arcs.place, 1] = np.where(is_final, states, arcs.next_state)
-    table[arcs.place, 2] = np.where(is_final, -1, arcs.label)
-    table[arcs.place, 3] = (-arcs.cost).view(np.int32)
-    words = np.where(table[:, 2] == backoff_label, 0, table[:, 2])
+    state, next_state, label, score_bits = table.T
+    state[arcs.place] = arcs.state
+    next_state[arcs.place] = np.where(is_final, states, arcs.next_state)
+    label[arcs.place] = np.where(is_final, -1, arcs.label)
+    score_bits[arcs.place] = (-arcs.cost).view(np.int32)
+    words = np.where(label == backoff_label, 0, label)
     write_tensors({"arcs": table, "aux_labels": words}, path)
 
 
@@ -78,6 +81,7 @@ def _backoff_label(symbols: Symbols) -> int:
 def _labelled_arcs(
     grammar: Grammar, first: int, stop: int, labels: Ints, backoff_label: int
 ) -> _Arcs:
+    """The arcs of the states from `first` to `stop`, back-off arcs included."""
     own = slice(grammar.first_arc[first], grammar.first_arc[stop])
     states = np.arange(stop - first, dtype=np.int32)
     backing_off = states[grammar.backoff_state[first:stop] >= 0]
@@ -96,16 +100,21 @@ def _labelled_arcs(
 
 @tight_kernel
 def _encode(
-    arcs: _Arcs, cost_bits: Ints, sizes: Ints, arcs_before: Ints, backoff_label: int, out: Ints
+    arcs: _Arcs, cost_bits: Ints, sizes: Ints, arcs_before: Ints, backoff_label: int, cells: Ints
 ) -> None:
-    """A state is a final cost and an int64 arc count; an arc, two labels, a cost and a state."""
+    """Lay a run of states out as OpenFst does. `sizes` counts each one's labelled arcs."""
     for state in range(len(sizes)):
-        at = 3 * state + 4 * arcs_before[state]
-        out[at], out[at + 1], out[at + 2] = _INFINITY_BITS, sizes[state], 0
+        at = CELLS_PER_STATE * state + CELLS_PER_ARC * arcs_before[state]
+        cells[at] = _INFINITY_BITS
+        cells[at + 1] = sizes[state]
+        cells[at + 2] = 0  # the count's high half
     for arc, state in enumerate(arcs.state):
-        if arcs.place[arc] < 0:  # </s>
-            out[3 * state + 4 * arcs_before[state]] = cost_bits[arc]
+        if arcs.place[arc] < 0:  # </s> is the state's final cost
+            cells[CELLS_PER_STATE * state + CELLS_PER_ARC * arcs_before[state]] = cost_bits[arc]
         else:
-            at, label = 3 * (state + 1) + 4 * arcs.place[arc], arcs.label[arc]
-            out[at], out[at + 1] = label, label * (label != backoff_label)
-            out[at + 2], out[at + 3] = cost_bits[arc], arcs.next_state[arc]
+            at = CELLS_PER_STATE * (state + 1) + CELLS_PER_ARC * arcs.place[arc]
+            label = arcs.label[arc]
+            cells[at] = label
+            cells[at + 1] = label * (label != backoff_label)
+            cells[at + 2] = cost_bits[arc]
+            cells[at + 3] = arcs.next_state[arc]
