@@ -32,11 +32,11 @@ from bbos_asr.lm.ngram.counting import NgramCounts
 from bbos_asr.parallel import Workers
 
 
-def readings(lexicon: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
-    relatives, words = Relatives(lexicon), word_model(lexicon.corpus, 3, "wb")
+def readings(links: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
+    relatives, words = Relatives(links), word_model(links.corpus, 3, "wb")
     contexts, related = count_contexts(relatives, 3), relatives.related_words(5)
     unrelated = count_unrelated(relatives, related.astype(np.float64), 3)
-    rank = graph_metrics(lexicon.ontology)["pagerank"][relatives.lexeme]
+    rank = graph_metrics(links.ontology)["pagerank"][relatives.lexeme]
 
     def published(pairs: Pairs) -> Floats:
         return 1 / (pairs.distance * related[pairs.receiver])
@@ -62,17 +62,17 @@ def readings(lexicon: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
         yield f"bins of {size:,}", mixed(published, size)
 
 
-def controls(lexicon: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
-    places, random = np.append(np.arange(len(lexicon.ontology)), NONE), np.random.default_rng(1)
-    filled = np.unique(lexicon.lexeme[lexicon.lexeme != NONE])
+def controls(links: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
+    places, random = np.append(np.arange(len(links.ontology)), NONE), np.random.default_rng(1)
+    filled = np.unique(links.lexeme[links.lexeme != NONE])
     for part in range(ANY):
-        same = filled[lexicon.ontology.part[filled] == part]
+        same = filled[links.ontology.part[filled] == part]
         places[same] = random.permutation(same)
     for name, lexeme in {
-        "bbos-plus, a lemma's forms shuffled together": places[lexicon.lexeme].astype(np.int32),
-        "bbos-plus, tags and no ontology": np.full_like(lexicon.lexeme, NONE),
+        "bbos-plus, a lemma's forms shuffled together": places[links.lexeme].astype(np.int32),
+        "bbos-plus, tags and no ontology": np.full_like(links.lexeme, NONE),
     }.items():
-        other = replace(lexicon, lexeme=lexeme)
+        other = replace(links, lexeme=lexeme)
         yield name, plus_model(other, dev, MAX_ORDER, MAX_BIN_NGRAMS, Workers())
 
 

@@ -30,6 +30,7 @@ _FIELDS, _HEAD_FIELD = 10, 6
 _STRING_FIELDS = (1, 2, 3, 4, 5, 7)
 _TAB, _NEWLINE, _SPACE, _HASH, _DASH, _DOT, _ZERO, _UNDERSCORE = b"\t\n #-.0_"
 # The rows of a scanned block, after one for each of COLUMNS.
+_FORM = COLUMNS.index("form")
 _HEAD, _LINE, _POSITION, _SURFACE, _ROWS = range(len(COLUMNS), len(COLUMNS) + 5)
 _INSIDE_RANGE = -1
 
@@ -80,7 +81,8 @@ def _blocks(stream: io.BufferedReader, path: StrPath) -> Iterator[tuple[bytes, i
 
 def _parse(block: bytes, first_line: int, path: StrPath) -> Treebank | None:
     try:
-        block.isascii() or block.decode()
+        if not block.isascii():
+            block.decode()
     except UnicodeDecodeError as error:
         line = first_line + block.count(b"\n", 0, error.start)
         raise InputError(NOT_UTF8, path, line) from None
@@ -202,7 +204,7 @@ def _scan(text: Bytes, rows: Ints, spans: Ints, table: Ints) -> tuple[int, int, 
             return count, strings, _BAD_HEAD, line
         rows[_HEAD, count] = first + head - 1 if head else ROOT
         rows[_LINE, count], rows[_POSITION, count] = line, position
-        rows[_SURFACE, count] = surface if position <= range_end else rows[0, count]
+        rows[_SURFACE, count] = surface if position <= range_end else rows[_FORM, count]
         count, surface = count + 1, _INSIDE_RANGE
     return count, strings, 0, line
 

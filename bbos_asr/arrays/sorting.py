@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.kernel import Ints, Keys, inline, tight_kernel
+from bbos_asr.kernel import Ints, Keys, inline, kernel, tight_kernel
+
+_SEARCHES_AT_ONCE = 512
 
 
 class Ranking(NamedTuple):
@@ -85,6 +87,37 @@ def search(values: Ints, first: int, stop: int, value: int) -> int:
         first += half & ((values[np.uint64(first + half)] - value - 1) >> 63)
         size -= half
     return first | -int(values[np.uint64(first)] != value)
+
+
+@kernel
+def search_all(values: Ints, first: Ints, size: Ints, wanted: Ints) -> None:
+    """`search` many times: each `first` becomes the index of its `wanted`, or -1.
+
+    Many searches take each step together and without a branch, so that the processor waits for
+    their memory at the same time. That is several times faster than one by one.
+    """
+    # Unsigned indices are spared the test for a negative one.
+    open_query = np.empty(_SEARCHES_AT_ONCE, np.uint32)
+    open_size = np.empty(_SEARCHES_AT_ONCE, np.uint32)
+    for start in range(0, len(wanted), _SEARCHES_AT_ONCE):
+        queries = range(np.uint32(start), np.uint32(min(start + _SEARCHES_AT_ONCE, len(wanted))))
+        waiting = np.uint32(0)
+        for query in queries:
+            open_query[waiting], open_size[waiting] = query, size[query]
+            waiting = np.uint32(waiting + (size[query] > 1))
+        while waiting:
+            unfinished, waiting = range(waiting), np.uint32(0)
+            for at in unfinished:
+                query, half = open_query[at], open_size[at] >> 1
+                rest = open_size[at] - half
+                middle = values[np.uint32(first[query] + half)]
+                first[query] += half & ((middle - wanted[query] - 1) >> 63)
+                open_query[waiting], open_size[waiting] = query, rest
+                waiting = np.uint32(waiting + (rest > 1))
+        for query in queries:
+            is_empty = size[query] == 0
+            differs = values[np.uint32(first[query] * (1 - is_empty))] != wanted[query]
+            first[query] |= -np.int32(differs | is_empty)
 
 
 @tight_kernel

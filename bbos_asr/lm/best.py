@@ -13,7 +13,7 @@ from bbos_asr.annotate.text import is_conllu, rereadable
 from bbos_asr.errors import InputError, MissingDependencyError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.bbos.classes import word_classes
-from bbos_asr.lm.bbos.lexicon import CoverageError, link
+from bbos_asr.lm.bbos.links import CoverageError, link
 from bbos_asr.lm.bbos.ontology_files import OntologySource
 from bbos_asr.lm.classes.exchange import exchange_classes, neighbours
 from bbos_asr.lm.classes.limits import min_count_for, tuning_sample, within

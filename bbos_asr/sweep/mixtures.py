@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.kernel import Floats
-from bbos_asr.lm.bbos.lexicon import OntologyLinks
+from bbos_asr.lm.bbos.links import OntologyLinks
 from bbos_asr.lm.bbos.metrics import METRICS
 from bbos_asr.lm.bbos.published import PublishedBin, bin_model, find_bins, word_model
 from bbos_asr.lm.bbos.relatives import Relatives
@@ -60,7 +60,7 @@ class Trials:
 
 
 def try_mixtures(
-    lexicon: OntologyLinks,
+    links: OntologyLinks,
     texts: list[Corpus],
     order: int,
     max_distance: int,
@@ -73,7 +73,7 @@ def try_mixtures(
     distances = range(1, max_distance + 1)
 
     def find(control: bool) -> dict[tuple[str, int], PublishedBin]:
-        relatives = Relatives(lexicon.shuffled(CONTROL_SEED) if control else lexicon)
+        relatives = Relatives(links.shuffled(CONTROL_SEED) if control else links)
         metrics = METRICS[:1] if control else METRICS
         found = find_bins(relatives, order, metrics, distances, max_distance, max_bin_ngrams)
         return {(SHUFFLED if control else name, d): bin for (name, d), bin in found.items()}
@@ -84,9 +84,9 @@ def try_mixtures(
     keys = list(bins)
     done = workers.map(partial(_score_bin, texts, keep_models), map(bins.pop, keys), threads=True)
     scored = dict(zip(keys, track(done, "Bins", len(keys)), strict=True))
-    scored[WITTEN_BELL, 0] = words = _score(texts, word_model(lexicon.corpus, order, "wb"))
-    scored[KNESER_NEY, 0] = _score(texts, word_model(lexicon.corpus, order, "kn"))
-    unigram = _score(texts, word_model(lexicon.corpus, 1, "wb"))
+    scored[WITTEN_BELL, 0] = words = _score(texts, word_model(links.corpus, order, "wb"))
+    scored[KNESER_NEY, 0] = _score(texts, word_model(links.corpus, order, "kn"))
+    unigram = _score(texts, word_model(links.corpus, 1, "wb"))
 
     parts = {WITTEN_BELL: [words], KNESER_NEY: [scored[KNESER_NEY, 0]]}
     parts[WITH_UNIGRAM] = [words, unigram]

@@ -48,10 +48,10 @@ def sweep(
         recognition.check()
     lattices = [recognition.source, recognition.tune.source] if recognition else []
     with result_folder(output, last="table1.txt", inputs=lattices) as folder:
-        lexicon, held_out = read_inputs(text, dev, order, vocabulary, ontology, None, workers)
-        texts = [held_out, *(read_on(corpus, lexicon.vocabulary) for corpus in tests)]
+        links, held_out = read_inputs(text, dev, order, vocabulary, ontology, None, workers)
+        texts = [held_out, *(read_on(corpus, links.vocabulary) for corpus in tests)]
         trials = try_mixtures(
-            lexicon,
+            links,
             texts,
             order,
             max_distance,
@@ -62,7 +62,7 @@ def sweep(
         )
         note = (
             f"Perplexity on {'test' if tests else 'dev'}, with OOVs scored; order {order}; "
-            f"{len(lexicon.vocabulary):,} words; weights by {optimiser} on dev."
+            f"{len(links.vocabulary):,} words; weights by {optimiser} on dev."
         )
         tables = [report.table_one(trials, note)]
         if recognition:

@@ -2,7 +2,7 @@
 
 from bbos_asr.lm.bbos.classes import WordClasses, word_classes
 from bbos_asr.lm.bbos.explanation import explain
-from bbos_asr.lm.bbos.lexicon import CoverageError, OntologyLinks, link
+from bbos_asr.lm.bbos.links import CoverageError, OntologyLinks, link
 from bbos_asr.lm.bbos.ontology import Ontology
 from bbos_asr.lm.bbos.ontology_files import load_ontology, ontology_of
 from bbos_asr.lm.bbos.plus import train_bbos_plus

@@ -43,9 +43,9 @@ class Shares(NamedTuple):
 
 def count_contexts(relatives: Relatives, order: int, longest_only: bool = False) -> list[Contexts]:
     """The n-grams of each order from 2 up; with `longest_only`, each token is in only one."""
-    lexicon = relatives.lexicon
-    rows = windows(lexicon.corpus.tokens, order - 1)
-    term = relatives.term_of_reading[lexicon.reading_of_token]
+    links = relatives.links
+    rows = windows(links.corpus.tokens, order - 1)
+    term = relatives.term_of_reading[links.reading_of_token]
     rows, term = rows[rows[:, 0] != EOS][term != NONE], term[term != NONE]
     contexts, rank = [], term
     for lag in range(1, order):
@@ -139,7 +139,7 @@ class BinBuilder:
 
     def finish(self) -> Bin:
         self._forget_smallest()
-        relatives, vocabulary = self._relatives, self._relatives.lexicon.vocabulary
+        relatives, vocabulary = self._relatives, self._relatives.links.vocabulary
         received = np.repeat(self._received, relatives.form_counts)
         return Bin(
             vocabulary,

@@ -8,7 +8,7 @@ import numpy as np
 
 from bbos_asr.arrays.sorting import rank_pairs
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.bbos.lexicon import OntologyLinks
+from bbos_asr.lm.bbos.links import OntologyLinks
 from bbos_asr.lm.bbos.ontology import ANY, NONE, roots_and_depths
 from bbos_asr.lm.vocabulary import RESERVED
 
@@ -32,11 +32,11 @@ class WordClasses(NamedTuple):
     lexemes: Ints
 
 
-def word_classes(lexicon: OntologyLinks) -> WordClasses:
-    """Each word is classed by its commonest reading. Get `lexicon` from `link`."""
-    ontology, counts = lexicon.ontology, lexicon.corpus.word_counts()
-    reading = lexicon.commonest_readings()
-    tag, lexeme = lexicon.tag.ids[reading], lexicon.lexeme[reading]
+def word_classes(links: OntologyLinks) -> WordClasses:
+    """Each word is classed by its commonest reading. Get `links` from `link`."""
+    ontology, counts = links.ontology, links.corpus.word_counts()
+    reading = links.commonest_readings()
+    tag, lexeme = links.tag.ids[reading], links.lexeme[reading]
     is_linked = lexeme != NONE
     concept, kind, part = (
         np.where(is_linked, column[lexeme], NONE)
@@ -45,7 +45,7 @@ def word_classes(lexicon: OntologyLinks) -> WordClasses:
     is_own = part == ANY
     # Taggers misjudge rare names, and know nothing of those that the text lacks.
     tag[is_own] = _commonest(tag[is_own], kind[is_own], counts[is_own])
-    bare = np.where(is_linked, len(lexicon.tag.values) + part, tag)
+    bare = np.where(is_linked, len(links.tag.values) + part, tag)
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
 
     def numbered(first: Ints, second: Ints, alone: Ints) -> Ints:

@@ -11,7 +11,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.kernel import Ints
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, count_contexts
 from bbos_asr.lm.bbos.classes import word_classes
-from bbos_asr.lm.bbos.lexicon import OntologyLinks
+from bbos_asr.lm.bbos.links import OntologyLinks
 from bbos_asr.lm.bbos.metrics import Metric
 from bbos_asr.lm.bbos.ontology import NONE, PARTS_OF_SPEECH
 from bbos_asr.lm.bbos.published import (
@@ -45,7 +45,7 @@ _COLUMNS = [
 
 
 def explain(
-    lexicon: OntologyLinks,
+    links: OntologyLinks,
     ngram: Sequence[str],
     order: int = 3,
     *,
@@ -62,16 +62,16 @@ def explain(
     check_order(order)
     distances = checked_distances(None, max_distance)
     ngram = list(ngram)[-order:]
-    ids = _ids(ngram, lexicon.vocabulary)
-    relatives = Relatives(lexicon)
-    terms = np.unique(relatives.term_of_reading[lexicon.word == ids[-1]])
+    ids = _ids(ngram, links.vocabulary)
+    relatives = Relatives(links)
+    terms = np.unique(relatives.term_of_reading[links.word == ids[-1]])
     terms = terms[terms != NONE]
     bins = find_bins(relatives, order, [metric], distances, max_distance, max_bin_ngrams)
-    models = [word_model(lexicon.corpus, order, "wb")]
+    models = [word_model(links.corpus, order, "wb")]
     models += (workers or Workers()).map(bin_model, bins.values(), threads=True)
 
     rows: list[dict[str, Any]] = [
-        {"part": "words", "count": _count_of(count_ngrams(lexicon.corpus, order), ids)}
+        {"part": "words", "count": _count_of(count_ngrams(links.corpus, order), ids)}
     ]
     rows += _bin_rows(relatives, terms, ids[:-1], metric, max_distance)
     unrelated = _count_of(bins[metric, 1].unrelated, ids)
@@ -151,19 +151,19 @@ def _spelling(relatives: Relatives, term: int) -> str:
     """The term's commonest form, which stays right in a shuffled ontology."""
     forms = slice(*relatives.first_word[term : term + 2])
     word = relatives.words[forms][relatives.count_of_form[forms].argmax()]
-    return relatives.lexicon.vocabulary.words[word]
+    return relatives.links.vocabulary.words[word]
 
 
 def _legend(relatives: Relatives, terms: Ints, word: int) -> list[str]:
-    lexicon = relatives.lexicon
-    ontology, words = lexicon.ontology, lexicon.vocabulary.words
+    links = relatives.links
+    ontology, words = links.ontology, links.vocabulary.words
     entries = ", ".join(
         f"{ontology.lemmas[lexeme]} ({PARTS_OF_SPEECH[ontology.part[lexeme]]})"
         for lexeme in relatives.lexeme[terms]
     )
     lines = [f"{words[word]} in {ontology.name}: {entries or 'no entry, so no relatives'}."]
-    by_frequency = np.argsort(-lexicon.corpus.word_counts(), kind="stable")
-    for depth, classes in enumerate(word_classes(lexicon).depths, 1):
+    by_frequency = np.argsort(-links.corpus.word_counts(), kind="stable")
+    for depth, classes in enumerate(word_classes(links).depths, 1):
         mates = by_frequency[classes[by_frequency] == classes[word]]
         shown = ", ".join(words[mate] for mate in mates[:_SHOWN]) + ", ..." * (len(mates) > _SHOWN)
         lines.append(f"Its class {depth} in bbos-plus, of {len(mates):,}: {shown}")

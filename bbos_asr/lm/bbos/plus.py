@@ -9,7 +9,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, Bin, BinBuilder, count_contexts
 from bbos_asr.lm.bbos.classes import word_classes
-from bbos_asr.lm.bbos.lexicon import OntologyLinks
+from bbos_asr.lm.bbos.links import OntologyLinks
 from bbos_asr.lm.bbos.ontology_files import OntologySource
 from bbos_asr.lm.bbos.published import log_weights, read_inputs
 from bbos_asr.lm.bbos.relatives import Relatives
@@ -61,22 +61,22 @@ def train_bbos_plus(
     if not 2 <= order <= MAX_ORDER:
         raise InputError(f"the order of bbos-plus is from 2 to {MAX_ORDER}.")
     workers = workers or Workers()
-    lexicon, held_out = read_inputs(text, dev, order, vocabulary, ontology, shuffle_seed, workers)
-    return plus_model(lexicon, held_out, order, max_bin_ngrams, workers)
+    links, held_out = read_inputs(text, dev, order, vocabulary, ontology, shuffle_seed, workers)
+    return plus_model(links, held_out, order, max_bin_ngrams, workers)
 
 
 def plus_model(
-    lexicon: OntologyLinks, dev: Corpus, order: int, max_bin_ngrams: int, workers: Workers
+    links: OntologyLinks, dev: Corpus, order: int, max_bin_ngrams: int, workers: Workers
 ) -> Mixture:
     held_out, short_order = tuning_sample(dev), min(order, 3)
-    counted = count_ngrams(lexicon.corpus, short_order, workers=workers)
+    counted = count_ngrams(links.corpus, short_order, workers=workers)
     models: dict[str, LanguageModel] = {
-        "words": estimate(counted, lexicon.vocabulary, "kn", dev=held_out, tune_denominators=True)
+        "words": estimate(counted, links.vocabulary, "kn", dev=held_out, tune_denominators=True)
     }
-    bins = find_plus_bins(Relatives(lexicon, plus=True), short_order, max_bin_ngrams)
+    bins = find_plus_bins(Relatives(links, plus=True), short_order, max_bin_ngrams)
     estimated = workers.map(bin_model, bins, threads=True)
     models |= {f"bin {d}": model for d, model in zip(DISTANCES, estimated, strict=True)}
-    models |= class_models(lexicon, held_out, order)
+    models |= class_models(links, held_out, order)
     mixture = mix(list(models.values()), dev=held_out)
     log_weights(list(models), mixture.weights)
     return mixture
@@ -103,9 +103,9 @@ def bin_model(bin: Bin) -> NgramModel:
     return estimate(bin_counts(bin), bin.vocabulary, "kn")
 
 
-def class_models(lexicon: OntologyLinks, dev: Corpus, order: int) -> dict[str, ProductModel]:
+def class_models(links: OntologyLinks, dev: Corpus, order: int) -> dict[str, ProductModel]:
     """Three models that predict different classes, and read the history in all of them."""
-    classes, corpus = word_classes(lexicon), lexicon.corpus
+    classes, corpus = word_classes(links), links.corpus
     maps = dict(zip("xyuv", [*classes.depths, *classes.bare_depths], strict=True))
     maps |= {"t": classes.tags, "k": classes.kinds, "g": classes.bare_kinds, "l": classes.lexemes}
     of_class, of_word = (within(own, {"w", *maps}, order) for own in (_CLASS_CHAINS, _WORD_CHAINS))

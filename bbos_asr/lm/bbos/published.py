@@ -13,7 +13,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Floats
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, Bin, BinBuilder, count_contexts
-from bbos_asr.lm.bbos.lexicon import OntologyLinks, link
+from bbos_asr.lm.bbos.links import OntologyLinks, link
 from bbos_asr.lm.bbos.metrics import Metric, alpha
 from bbos_asr.lm.bbos.ontology_files import OntologySource, load_ontology
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
@@ -70,10 +70,10 @@ def train_bbos(
         max_bin_ngrams: Past this size, a bin's smallest counts go to lower orders alone.
     """
     workers, distances = workers or Workers(), checked_distances(bins, max_distance)
-    lexicon, held_out = read_inputs(text, dev, order, vocabulary, ontology, shuffle_seed, workers)
-    found = find_bins(Relatives(lexicon), order, [metric], distances, max_distance, max_bin_ngrams)
+    links, held_out = read_inputs(text, dev, order, vocabulary, ontology, shuffle_seed, workers)
+    found = find_bins(Relatives(links), order, [metric], distances, max_distance, max_bin_ngrams)
     models = track(workers.map(bin_model, found.values(), threads=True), "Bins", len(found))
-    model = mix([word_model(lexicon.corpus, order, "wb"), *models], None, held_out, optimiser)
+    model = mix([word_model(links.corpus, order, "wb"), *models], None, held_out, optimiser)
     names = ["words", *(f"bin {distance}" for distance in distances)]
     log_weights(names, model.weights)
     return model
@@ -92,8 +92,8 @@ def read_inputs(
     check_order(order)
     dev, ontology = read_corpus(dev), load_ontology(ontology)
     treebank = text if isinstance(text, Treebank) else load_treebank(text, workers)
-    lexicon = link(treebank, vocabulary, ontology, shuffle_seed)
-    return lexicon, read_on(dev, lexicon.vocabulary)
+    links = link(treebank, vocabulary, ontology, shuffle_seed)
+    return links, read_on(dev, links.vocabulary)
 
 
 def checked_distances(bins: Sequence[int] | None, max_distance: int) -> list[int]:
@@ -107,7 +107,7 @@ def checked_distances(bins: Sequence[int] | None, max_distance: int) -> list[int
 
 def weighting(relatives: Relatives, metric: Metric, related: Floats) -> Callable[[Pairs], Floats]:
     """Equations 2 and 10: α / (d R), where R counts the relatives of the word that receives."""
-    alpha_of, lexeme = alpha(relatives.lexicon.ontology, metric), relatives.lexeme
+    alpha_of, lexeme = alpha(relatives.links.ontology, metric), relatives.lexeme
     return lambda pairs: (
         alpha_of(lexeme[pairs.giver], lexeme[pairs.receiver])
         / (pairs.distance * related[pairs.receiver])
@@ -143,15 +143,15 @@ def find_bins(
 
 def count_unrelated(relatives: Relatives, related: Floats, order: int) -> NgramCounts:
     """The n-grams that end in a token without relatives, each counted at its longest."""
-    lexicon = relatives.lexicon
-    rows = windows(lexicon.corpus.tokens, order - 1)
+    links = relatives.links
+    rows = windows(links.corpus.tokens, order - 1)
     has_relatives = np.zeros(len(rows), np.bool_)
     of_reading = np.append(related, 0)[relatives.term_of_reading] > 0
-    has_relatives[rows[:, 0] != EOS] = of_reading[lexicon.reading_of_token]
+    has_relatives[rows[:, 0] != EOS] = of_reading[links.reading_of_token]
     rows = rows[~has_relatives]
     lengths = np.minimum((rows != BOS).sum(axis=1) + 1, order)
     parts = [rows[lengths == length][:, length - 1 :: -1] for length in range(1, order + 1)]
-    return count_rows(len(lexicon.vocabulary), parts, np.ones(len(rows)), expected=False)
+    return count_rows(len(links.vocabulary), parts, np.ones(len(rows)), expected=False)
 
 
 def bin_counts(bin: PublishedBin) -> NgramCounts:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bbos_asr.arrays.sorting import group_starts, rank_pairs
 from bbos_asr.kernel import Ints, Keys, tight_kernel
-from bbos_asr.lm.bbos.lexicon import OntologyLinks
+from bbos_asr.lm.bbos.links import OntologyLinks
 from bbos_asr.lm.bbos.ontology import ANY, NONE
 
 _BLOCK = 64
@@ -25,25 +25,25 @@ class Pairs(NamedTuple):
 
 
 class Relatives:
-    """The terms of a lexicon, which give and receive counts.
+    """The terms of a linked text, which give and receive counts.
 
     As published, a term is a lexeme with all of its forms, related to those of its part of speech.
     With `plus`, it is a lexeme under one tag, related to those of that tag, by is-a edges too.
     A user's own lexemes have no part of speech, and their tags are not trusted.
     """
 
-    def __init__(self, lexicon: OntologyLinks, plus: bool = False) -> None:
-        self.lexicon = lexicon
-        part = lexicon.ontology.part[lexicon.lexeme]
-        group = np.where(plus & (part != ANY), ANY + 1 + lexicon.tag.ids, part).astype(np.int32)
-        self._group, self.lexeme, self.term_of_reading = rank_pairs(group, lexicon.lexeme)
-        term, self.words, form = rank_pairs(self.term_of_reading, lexicon.word)
+    def __init__(self, links: OntologyLinks, plus: bool = False) -> None:
+        self.links = links
+        part = links.ontology.part[links.lexeme]
+        group = np.where(plus & (part != ANY), ANY + 1 + links.tag.ids, part).astype(np.int32)
+        self._group, self.lexeme, self.term_of_reading = rank_pairs(group, links.lexeme)
+        term, self.words, form = rank_pairs(self.term_of_reading, links.word)
         self.first_word = group_starts(term, 0, len(self) + 1, 0)
         self.form_counts = np.diff(self.first_word)
         linked = form != NONE
-        self.count_of_form = np.bincount(form[linked], lexicon.count[linked], len(self.words))
+        self.count_of_form = np.bincount(form[linked], links.count[linked], len(self.words))
         self.count = np.bincount(term, self.count_of_form, len(self))
-        graph = lexicon.ontology.graph(with_is_a=plus)
+        graph = links.ontology.graph(with_is_a=plus)
         self._graph = graph.indptr.astype(np.int32), graph.indices.astype(np.int32)
 
     def __len__(self) -> int:
@@ -77,7 +77,7 @@ class Relatives:
             for first in range(0, len(members), _BLOCK):
                 sources = members[first : first + _BLOCK]
                 reached = np.zeros((max_distance, len(targets)), np.uint64)
-                scratch = np.zeros((3, len(self.lexicon.ontology)), np.uint64)
+                scratch = np.zeros((3, len(self.links.ontology)), np.uint64)
                 _search(*self._graph, self.lexeme[sources], self.lexeme[targets], scratch, reached)
                 yield sources, targets, reached
 
@@ -86,6 +86,7 @@ class Relatives:
 def _search(
     first_edge: Ints, neighbour: Ints, sources: Ints, targets: Ints, scratch: Keys, reached: Keys
 ) -> None:
+    """Breadth-first from up to 64 sources at once: a node has one bit for each of them."""
     seen, frontier, arriving = scratch[0], scratch[1], scratch[2]
     for bit, node in enumerate(sources):
         seen[node] = frontier[node] = np.uint64(1) << np.uint64(bit)

@@ -51,12 +51,12 @@ def exchange_classes(
     pair = class_of[owner].astype(np.int64) * classes + class_of[followers.word]
     forward = np.bincount(pair, followers.times, classes**2).astype(np.int32).reshape(classes, -1)
     state = _Clustering(
-        class_of,
-        np.bincount(class_of, counts, classes).astype(np.int64),
-        np.array([forward.T, forward]),
-        np.zeros((2, classes), np.int32),
-        np.zeros((2, classes), np.int32),
-        np.zeros(classes),
+        class_of=class_of,
+        class_count=np.bincount(class_of, counts, classes).astype(np.int64),
+        pairs=np.array([forward.T, forward]),
+        beside=np.zeros((2, classes), np.int32),
+        touched=np.zeros((2, classes), np.int32),
+        gain=np.zeros(classes),
     )
     for _ in range(rounds):
         _exchange(sides, counts, movable, state)
@@ -78,58 +78,64 @@ def _x_log_x(count: int) -> float:
 
 
 @inline
-def _gather(side: Neighbours, word: int, s: _Clustering, index: int) -> tuple[int, int]:
+def _gather(side: Neighbours, word: int, state: _Clustering, index: int) -> tuple[int, int]:
     """Sum the neighbours by class. Returns the classes touched, and the count beside itself."""
     touched = beside_itself = 0
     for at in range(side.first[word], side.first[word + 1]):
-        other = s.class_of[side.word[at]]
+        other = state.class_of[side.word[at]]
         if side.word[at] == word:
             beside_itself = side.times[at]
             continue
-        if s.beside[index, other] == 0:
-            s.touched[index, touched] = other
+        if state.beside[index, other] == 0:
+            state.touched[index, touched] = other
             touched += 1
-        s.beside[index, other] += side.times[at]
+        state.beside[index, other] += side.times[at]
     return touched, beside_itself
 
 
 @inline
-def _shift(s: _Clustering, touched: tuple[int, int], own: int, itself: int, sign: int) -> None:
+def _shift(state: _Clustering, touched: tuple[int, int], own: int, itself: int, sign: int) -> None:
+    """Add the gathered word's pairs to class `own`, or with a `sign` of -1 take them out."""
     for side in range(2):
-        s.pairs[side, own, own] += sign * itself
-        for other in s.touched[side, : touched[side]]:
-            s.pairs[side, other, own] += sign * s.beside[side, other]
-            s.pairs[1 - side, own, other] += sign * s.beside[side, other]
+        state.pairs[side, own, own] += sign * itself
+        for other in state.touched[side, : touched[side]]:
+            state.pairs[side, other, own] += sign * state.beside[side, other]
+            state.pairs[1 - side, own, other] += sign * state.beside[side, other]
 
 
 @tight_kernel
 def _exchange(
-    sides: tuple[Neighbours, Neighbours], counts: Ints, words: Ints, s: _Clustering
+    sides: tuple[Neighbours, Neighbours], counts: Ints, words: Ints, state: _Clustering
 ) -> None:
+    """One round: take each word out of its class, and put it where the likelihood gains most."""
     for word in words:
-        after, itself = _gather(sides[0], word, s, 0)
-        touched = (after, _gather(sides[1], word, s, 1)[0])
-        best = s.class_of[word]
-        _shift(s, touched, best, itself, -1)
-        s.class_count[best] -= counts[word]
-        for own, total in enumerate(s.class_count):
-            s.gain[own] = 2 * (_x_log_x(total) - _x_log_x(total + counts[word]))
+        after, itself = _gather(sides[0], word, state, 0)
+        touched = (after, _gather(sides[1], word, state, 1)[0])
+        best = state.class_of[word]
+        _shift(state, touched, best, itself, -1)
+        state.class_count[best] -= counts[word]
+        for own, total in enumerate(state.class_count):
+            state.gain[own] = 2 * (_x_log_x(total) - _x_log_x(total + counts[word]))
             # Pairs within the class gain from both sides at once, which the loop below misses.
-            within, right, left = s.pairs[0, own, own], s.beside[0, own], s.beside[1, own]
+            within, right, left = (
+                state.pairs[0, own, own],
+                state.beside[0, own],
+                state.beside[1, own],
+            )
             if itself or (right and left):
-                s.gain[own] += _x_log_x(within + right + left + itself) + _x_log_x(within)
-                s.gain[own] -= _x_log_x(within + right) + _x_log_x(within + left)
+                state.gain[own] += _x_log_x(within + right + left + itself) + _x_log_x(within)
+                state.gain[own] -= _x_log_x(within + right) + _x_log_x(within + left)
         for side in range(2):
-            for other in s.touched[side, : touched[side]]:
-                added = s.beside[side, other]
-                for own, count in enumerate(s.pairs[side, other]):
-                    s.gain[own] += _x_log_x(count + added) - _x_log_x(count)
-        for own in range(len(RESERVED), len(s.gain)):
-            if s.gain[own] > s.gain[best] + 1e-9:
+            for other in state.touched[side, : touched[side]]:
+                added = state.beside[side, other]
+                for own, count in enumerate(state.pairs[side, other]):
+                    state.gain[own] += _x_log_x(count + added) - _x_log_x(count)
+        for own in range(len(RESERVED), len(state.gain)):
+            if state.gain[own] > state.gain[best] + 1e-9:
                 best = own
-        _shift(s, touched, best, itself, 1)
-        s.class_count[best] += counts[word]
-        s.class_of[word] = best
+        _shift(state, touched, best, itself, 1)
+        state.class_count[best] += counts[word]
+        state.class_of[word] = best
         for side in range(2):
-            for other in s.touched[side, : touched[side]]:
-                s.beside[side, other] = 0
+            for other in state.touched[side, : touched[side]]:
+                state.beside[side, other] = 0

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.arrays.sorting import search
-from bbos_asr.kernel import Floats, Ints, Mask, inline, tight_kernel
+from bbos_asr.kernel import Floats, Ints, Mask, tight_kernel
 from bbos_asr.lm.classes.columns import ChainLayout, stored_columns
-from bbos_asr.lm.estimation.chain import ChainCounts, ChainTable, stored_tree
+from bbos_asr.lm.estimation.chain import ChainCounts, ChainTable
+from bbos_asr.lm.estimation.context_tree import ContextTree, events_in, narrow
 from bbos_asr.lm.fields import Fields, array_field, check, check_range
 
 SIZE_CLASSES = 6
@@ -24,31 +24,33 @@ SIZE_CLASSES = 6
 REACHES = 4
 """Windows that know 0, 1 and 2 words of history, and the rest. Compiling asks for short ones."""
 
+EXPONENT, OFFSET = range(2)
+"""The last axis of an expert's coefficients."""
+
 
 class Expert(NamedTuple):
-    """A tree of contexts and their events, as in `ChainTable`."""
+    """A chain's contexts and events, with each event's evidence and how far that is trusted."""
 
     columns: Ints  # as in `ChainLayout`
-    first_child: Ints
-    value: Ints
-    first_event: Ints
-    target: Ints
+    tree: ContextTree
     evidence: Floats  # per event
     size_class: Ints  # per context
     coefficients: Floats  # (depths, reaches, size classes, 2): an exponent and an offset
 
+    def to_fields(self) -> Fields:
+        fields = self._asdict()
+        return fields.pop("tree")._asdict() | fields
+
     @classmethod
     def from_fields(cls, fields: Fields, maps: Ints) -> Expert:
         columns = stored_columns(fields, maps)
-        first_child, value, first_event, target = stored_tree(fields, maps.shape[1])
-        size_class = array_field(fields, "size_class", np.int8, len(value))
+        tree = ContextTree.from_fields(fields, maps.shape[1])
+        size_class = array_field(fields, "size_class", np.int8, len(tree.value))
         check_range(size_class, 0, SIZE_CLASSES, "size classes")
         coefficients = array_field(fields, "coefficients", np.float32, len(columns) + 1, ndim=4)
         check(coefficients.shape[1:] == (REACHES, SIZE_CLASSES, 2), "coefficients")
-        evidence = array_field(fields, "evidence", np.float32, len(target))
-        return cls(
-            columns, first_child, value, first_event, target, evidence, size_class, coefficients
-        )
+        evidence = array_field(fields, "evidence", np.float32, len(tree.target))
+        return cls(columns, tree, evidence, size_class, coefficients)
 
     def contexts(self, maps: Ints, rows: Ints) -> Ints:
         """Each window's context at each depth, or -1."""
@@ -67,33 +69,31 @@ def expert_of(
     counted: ChainCounts, layout: ChainLayout, min_count: int, with_lowest_level: bool
 ) -> Expert:
     """An untuned expert, without the longer contexts whose total is below `min_count`."""
-    table, first_context = counted.table(), counted.events.first_context
-    evidence, totals = np.zeros_like(table.discounted), np.zeros(len(table.value), np.int32)
-    lowest = first_context[layout.depths[0] : layout.depths[0] + 3]
-    _weigh(table, counted.events.lower, counted.counts.mean, lowest[1], evidence, totals)
-    keep = totals >= min_count
-    keep[: lowest[-1]] = True
-    _keep_ancestors(table.first_child, keep)
-    has_events, sizes = keep.copy(), np.diff(table.first_event)
-    has_events[lowest[0] : lowest[1]] = with_lowest_level
-    events = has_events.repeat(sizes)
-    size_class = np.minimum(np.log2(np.maximum(totals[keep], 1)) // 2, SIZE_CLASSES - 1)
-    return Expert(
-        layout.columns,
-        np.cumsum(np.append(False, keep), dtype=np.int32)[table.first_child[np.append(keep, True)]],
-        table.value[keep],
-        np.cumsum(np.append(0, (sizes * has_events)[keep]), dtype=np.int32),
-        table.target[events],
-        evidence[events],
-        size_class.astype(np.int8),
-        np.zeros((len(layout.columns) + 1, REACHES, SIZE_CLASSES, 2), np.float32),
+    table, tree = counted.table(), counted.tree
+    lowest_first, lowest_stop = counted.events.contexts_of(layout.depths[0])
+    evidence, totals = np.zeros_like(table.discounted), np.zeros(len(tree.value), np.int32)
+    _weigh(table, counted.events.lower, counted.counts.mean, lowest_stop, evidence, totals)
+
+    is_kept = totals >= min_count
+    second_depth = min(layout.depths[0] + 1, len(layout.columns))
+    is_kept[: counted.events.contexts_of(second_depth)[1]] = True
+    _keep_ancestors(tree.first_child, is_kept)
+    has_events = is_kept.copy()
+    has_events[lowest_first:lowest_stop] = with_lowest_level
+    event_counts = np.diff(tree.first_event)
+    is_kept_event = has_events.repeat(event_counts)
+    new_number = np.cumsum(np.append(False, is_kept), dtype=np.int32)
+    kept_tree = ContextTree(
+        first_child=new_number[tree.first_child[np.append(is_kept, True)]],
+        value=tree.value[is_kept],
+        first_event=np.cumsum(np.append(0, (event_counts * has_events)[is_kept]), dtype=np.int32),
+        target=tree.target[is_kept_event],
     )
-
-
-@inline
-def _events(expert: Expert, context: int) -> range:
-    """Unsigned, which spares each index the test for a negative one."""
-    return range(np.uint32(expert.first_event[context]), np.uint32(expert.first_event[context + 1]))
+    size_class = np.minimum(np.log2(np.maximum(totals[is_kept], 1)) // 2, SIZE_CLASSES - 1)
+    untuned = np.zeros((len(layout.columns) + 1, REACHES, SIZE_CLASSES, 2), np.float32)
+    return Expert(
+        layout.columns, kept_tree, evidence[is_kept_event], size_class.astype(np.int8), untuned
+    )
 
 
 @tight_kernel
@@ -104,9 +104,10 @@ def add_scores(expert: Expert, contexts: Ints, reach: Ints, offsets: Ints, score
         for depth, context in enumerate(contexts[row]):
             if context >= 0:
                 pair = expert.coefficients[depth, reach[row], expert.size_class[context]]
-                exponent, offset = pair[0], pair[1]
-                for at in _events(expert, context):
-                    out[np.uint32(expert.target[at])] += exponent * expert.evidence[at] + offset
+                exponent, offset = pair[EXPONENT], pair[OFFSET]
+                for at in events_in(expert.tree, context):
+                    target = np.uint32(expert.tree.target[at])
+                    out[target] += exponent * expert.evidence[at] + offset
 
 
 @tight_kernel
@@ -119,25 +120,25 @@ def add_gradient(
         for depth, context in enumerate(contexts[row]):
             if context >= 0:
                 of_exponent = of_offset = np.float32(0)
-                for at in _events(expert, context):
-                    error = of_row[np.uint32(expert.target[at])]
+                for at in events_in(expert.tree, context):
+                    error = of_row[np.uint32(expert.tree.target[at])]
                     of_exponent += error * expert.evidence[at]
                     of_offset += error
                 pair = gradient[depth, reach[row], expert.size_class[context]]
-                pair[0] += of_exponent
-                pair[1] += of_offset
+                pair[EXPONENT] += of_exponent
+                pair[OFFSET] += of_offset
 
 
 @tight_kernel
 def _find_contexts(expert: Expert, maps: Ints, rows: Ints, contexts: Ints) -> None:
+    """All windows take each step down together, so that their waits for memory overlap."""
     for depth in range(len(expert.columns)):
         class_of, lag = maps[expert.columns[depth, 0]], expert.columns[depth, 1]
         for row in range(len(rows)):
             shorter, word = contexts[row, depth], rows[row, lag]
             contexts[row, depth + 1] = -1
             if shorter >= 0 and word >= 0:
-                first, stop = expert.first_child[shorter], expert.first_child[shorter + 1]
-                contexts[row, depth + 1] = search(expert.value, first, stop, class_of[word])
+                contexts[row, depth + 1] = narrow(expert.tree, shorter, class_of[word])
 
 
 @tight_kernel
@@ -147,7 +148,7 @@ def _weigh(
     """Interpolate the table's estimates in place, noting how much each level raises its events."""
     prob = table.discounted
     for context in range(len(table.leftover)):
-        first, stop = table.first_event[context], table.first_event[context + 1]
+        first, stop = table.tree.first_event[context], table.tree.first_event[context + 1]
         for event in range(first, stop):
             below = prob[lower[event]] if context >= above_lowest else 1.0 / (stop - first)
             if_unseen = max(table.leftover[context] * below, 1e-30)
@@ -158,6 +159,7 @@ def _weigh(
 
 @tight_kernel
 def _keep_ancestors(first_child: Ints, keep: Mask) -> None:
+    """Also keep every context on the way to one that is kept."""
     for context in range(len(keep) - 1, -1, -1):
         for child in range(first_child[context], first_child[context + 1]):
             keep[context] |= keep[child]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.arrays.sorting import group_starts, rank_pairs, search
-from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
+from bbos_asr.arrays.sorting import group_starts, rank_pairs
+from bbos_asr.kernel import Floats, Ints, tight_kernel
+from bbos_asr.lm.estimation.context_tree import ContextTree, find_event, narrow
 from bbos_asr.lm.estimation.discount_tuning import held_out_statistics
 from bbos_asr.lm.estimation.smoothing import (
     Counts,
@@ -21,87 +22,51 @@ from bbos_asr.lm.estimation.smoothing import (
     smooth,
     weighted_counts,
 )
-from bbos_asr.lm.fields import Fields, array_field, check_offsets, check_range
+from bbos_asr.lm.fields import Fields, array_field
 
 
 class ChainTable(NamedTuple):
-    """A tree of contexts, one column deeper at each step from the empty context 0.
+    """A smoothed chain.
 
-    Walking down from 0, each context multiplies the probability so far by its `leftover`, and
+    Walking down the tree, each context multiplies the probability so far by its `leftover`, and
     adds the target's `discounted`. One at a depth that is no level of the chain changes nothing.
     """
 
-    first_child: Ints  # per context, and one past the last
-    value: Ints  # per context: what its last column holds. Siblings are sorted by it.
-    first_event: Ints  # per context, and one past the last
+    tree: ContextTree
     leftover: Floats  # per context
-    target: Ints  # per event, sorted within a context
     discounted: Floats  # per event
+
+    def to_fields(self) -> Fields:
+        return self.tree._asdict() | {"leftover": self.leftover, "discounted": self.discounted}
 
     @classmethod
     def from_fields(cls, fields: Fields, targets: int) -> ChainTable:
         """A stored table, checked. Its targets lie below `targets`."""
-        first_child, value, first_event, target = stored_tree(fields, targets)
-        leftover = array_field(fields, "leftover", np.float32, len(value))
-        discounted = array_field(fields, "discounted", np.float32, len(target))
-        return cls(first_child, value, first_event, leftover, target, discounted)
-
-
-def stored_tree(fields: Fields, targets: int) -> tuple[Ints, Ints, Ints, Ints]:
-    """`first_child`, `value`, `first_event` and `target`, checked."""
-    value, target = array_field(fields, "value", np.int32), array_field(fields, "target", np.int32)
-    first_child = array_field(fields, "first_child", np.int32, len(value) + 1)
-    first_event = array_field(fields, "first_event", np.int32, len(value) + 1)
-    check_offsets(first_child, 1, len(value), "context tree")
-    check_offsets(first_event, 0, len(target), "events")
-    check_range(target, 0, targets, "targets")
-    return first_child, value, first_event, target
-
-
-@inline
-def narrow(table: ChainTable, context: int, value: int) -> int:
-    """The context with one more column, or -1 if training never showed it."""
-    return search(table.value, table.first_child[context], table.first_child[context + 1], value)
-
-
-@inline
-def find_event(table: ChainTable, context: int, target: int) -> int:
-    """The event's index, or -1. One that a level lacks is missing from all deeper ones too."""
-    return search(table.target, table.first_event[context], table.first_event[context + 1], target)
+        tree = ContextTree.from_fields(fields, targets)
+        leftover = array_field(fields, "leftover", np.float32, len(tree.value))
+        discounted = array_field(fields, "discounted", np.float32, len(tree.target))
+        return cls(tree, leftover, discounted)
 
 
 @dataclass
 class ChainCounts:
     """A chain's events and counts, ready to be smoothed with any parameters."""
 
-    first_child: Ints
-    value: Ints
-    target: Ints
+    tree: ContextTree
     events: Events  # with a level for each depth, whether the chain stops there or not
     counts: Counts
     parameters: list[Parameters]  # for each depth, from the counts alone
 
     def table(self, parameters: list[Parameters] | None = None) -> ChainTable:
         discounted, leftover = smooth(self.events, self.counts, parameters or self.parameters)
-        return ChainTable(
-            self.first_child, self.value, self.events.first_event, leftover, self.target, discounted
-        )
+        return ChainTable(self.tree, leftover, discounted)
 
     def held_out(self, columns: Sequence[Ints], targets: Ints) -> Floats:
         """Statistics of held-out events, for `tune_parameters`."""
-        unsmoothed = np.zeros(0, np.float32)
-        table = ChainTable(
-            self.first_child,
-            self.value,
-            self.events.first_event,
-            unsmoothed,
-            self.target,
-            unsmoothed,
-        )
         contexts = np.full((len(targets), len(columns) + 1), -1, np.int32)
         seen = contexts.copy()
         rows = np.array(columns, np.int32).reshape(len(columns), len(targets))
-        _locate(table, rows, targets.astype(np.int32), contexts, seen)
+        _locate(self.tree, rows, targets.astype(np.int32), contexts, seen)
         return held_out_statistics(self.events, self.counts, contexts, seen)
 
 
@@ -154,24 +119,24 @@ def count_chain(
     else:
         counts = weighted_counts(size, top_event, weights, multiplicity, method == "kn")
     pass_down(events._replace(first_context=events.first_context[depths[0] :]), counts, method)
-    return ChainCounts(
-        group_starts(parent, 0, contexts + 1, 1),
-        np.concatenate(values),
-        np.concatenate([level.minor for level in levels]),
-        events,
-        counts,
-        default_parameters(events, counts, method),
+    tree = ContextTree(
+        first_child=group_starts(parent, 0, contexts + 1, 1),
+        value=np.concatenate(values),
+        first_event=events.first_event,
+        target=np.concatenate([level.minor for level in levels]),
     )
+    return ChainCounts(tree, events, counts, default_parameters(events, counts, method))
 
 
 @tight_kernel
-def _locate(table: ChainTable, columns: Ints, targets: Ints, contexts: Ints, seen: Ints) -> None:
+def _locate(tree: ContextTree, columns: Ints, targets: Ints, contexts: Ints, seen: Ints) -> None:
+    """Fill in each token's context and event at each depth, as far down as the tree has them."""
     for token in range(len(targets)):
         context = 0
         for depth in range(len(columns) + 1):
             if depth:
-                context = narrow(table, context, columns[depth - 1, token])
+                context = narrow(tree, context, columns[depth - 1, token])
             if context < 0:
                 break
             contexts[token, depth] = context
-            seen[token, depth] = find_event(table, context, targets[token])
+            seen[token, depth] = find_event(tree, context, targets[token])

@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.arrays.sorting import Ranking, group_starts, is_ascending, rank_pairs, search
+from bbos_asr.arrays.sorting import (
+    Ranking,
+    group_starts,
+    is_ascending,
+    rank_pairs,
+    search,
+    search_all,
+)
 from bbos_asr.arrays.workspace import Workspace
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Ints, Mask, inline, kernel, tight_kernel
@@ -17,7 +24,6 @@ from bbos_asr.parallel import for_ranges, thread_map
 ROOT = 0
 MAX_ORDER = 16
 MAX_NGRAMS = (1 << 31) - 2
-_SEARCHES_AT_ONCE = 512
 
 _Steps = tuple[Ints, Ints]  # history nodes, and the word after each
 
@@ -79,33 +85,15 @@ def find_child(trie: Trie, history: int, word: int) -> int:
 
 @kernel
 def find_children(trie: Trie, histories: Ints, words: Ints) -> Ints:
-    """`find_child` for int32 arrays. A history of -1 has no children.
-
-    Many binary searches take each step together and without a branch, so that the processor
-    waits for their memory at the same time. That is several times faster than one by one.
-    """
-    found = np.empty(len(words), np.int32)
-    open_searches = np.empty((_SEARCHES_AT_ONCE, 2), np.uint32)  # the query, and its range's size
-    for first in range(0, len(words), _SEARCHES_AT_ONCE):
-        queries, waiting = range(first, min(first + _SEARCHES_AT_ONCE, len(words))), np.uint32(0)
-        for at in queries:
-            history = max(histories[at], 0)
-            size = (trie.first_child[history + 1] - trie.first_child[history]) * (history > ROOT)
-            found[at] = 1 + words[at] if histories[at] == ROOT else -1
-            found[at] = trie.first_child[history] if size else found[at]
-            open_searches[waiting, 0], open_searches[waiting, 1] = at, size
-            waiting = np.uint32(waiting + (size > 1))
-        while waiting:
-            rows, waiting = range(waiting), np.uint32(0)
-            for row in rows:
-                query, size = open_searches[row, 0], open_searches[row, 1]
-                half = size >> 1
-                probe = trie.word[np.uint32(found[query] + half)]
-                found[query] += half & ((probe - words[query] - 1) >> 63)
-                open_searches[waiting, 0], open_searches[waiting, 1] = query, size - half
-                waiting = np.uint32(waiting + (size - half > 1))
-        for at in queries:
-            found[at] |= -int(trie.word[max(found[at], 0)] != words[at])
+    """`find_child` for int32 arrays. A history of -1 has no children."""
+    found, size = np.empty(len(words), np.int32), np.empty(len(words), np.int32)
+    for at in range(len(words)):
+        history = np.uint32(max(histories[at], 0))
+        first, stop = trie.first_child[history], trie.first_child[history + 1]
+        is_root = histories[at] == ROOT  # whose children are all the words, so none is sought
+        found[at] = first + words[at] * is_root
+        size[at] = (stop - first) * (history > ROOT) + is_root
+    search_all(trie.word, found, size, words)
     return found
 
 

@@ -103,6 +103,8 @@ class _Encoder:
             return {"$vocabulary": self._add_vocabulary(value)}
         if isinstance(value, np.ndarray):
             return {"$array": self._add_array(value)}
+        if hasattr(value, "to_fields"):
+            return self.encode(value.to_fields())
         if hasattr(value, "_asdict"):
             return self.encode(value._asdict())
         if isinstance(value, dict):

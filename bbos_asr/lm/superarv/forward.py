@@ -1,4 +1,4 @@
-"""The forward pass's inner loops, over a grid of (candidate tag, hypothesis) for each query.
+"""The forward pass's inner loops, over a trellis of (candidate tag, hypothesis) for each query.
 
 A hypothesis is a row: the last words, latest first, then as many tags. -1 is not known.
 """
@@ -41,12 +41,27 @@ class Trellis(NamedTuple):
     entry: Ints  # per cell: its word and tag in the lexicon
 
 
+class Scratch(NamedTuple):
+    """Room for `extend`, with an entry for each hypothesis that a beam may hold."""
+
+    group: Ints  # the first hypothesis that this one merges with
+    mass: Floats  # of a group, under one tag
+    top_cell: Ints  # the heaviest groups so far
+    top_mass: Floats
+
+    @classmethod
+    def of(cls, beam: int) -> Scratch:
+        group, top_cell = np.empty((2, beam), np.int64)
+        return cls(group, np.empty(beam), top_cell, np.empty(beam))
+
+
 @kernel
 def lay_out(queries: Queries, lexicon: TagLexicon, tags: int) -> Trellis:
+    """Give each query a cell for each of its word's tags and each hypothesis of its beam."""
     cells = queries.first_cell[-1]
     row = np.empty(cells, np.int64)
-    ints = np.empty((4, cells), np.int32)
-    pair_row, pair_tag, pair, cell_entry = ints[0], ints[1], ints[2], ints[3]
+    pair_row, pair_tag = np.empty(cells, np.int32), np.empty(cells, np.int32)
+    pair, cell_entry = np.empty(cells, np.int32), np.empty(cells, np.int32)
     first_pair = np.full(tags, -1, np.int64)
     rows = pairs = cell = first_pair_of_beam = 0
     for query, word in enumerate(queries.word):
@@ -76,19 +91,18 @@ def extend(
     remembered: Ints,
     rows: Ints,
     min_share: float,
-    luck: Floats,
-    spare_ints: Ints,
-    spare_floats: Floats,
+    noise: Floats,
+    scratch: Scratch,
     out: Beams,
 ) -> int:
     """Fill `out` with the likeliest hypotheses after each word, and count its rows.
 
     Hypotheses that differ only in what the model now forgets become one. That one continues
-    the likeliest of them, after each is multiplied by the next number in `luck`. The spare
-    arrays have two rows, as long as a beam may be.
+    the likeliest of them, after each is multiplied by the next number in `noise`. With the
+    inverses of exponential draws there, that samples one by its probability (the Gumbel-max trick).
     """
-    lags, group, top_cell = len(remembered), spare_ints[0], spare_ints[1]
-    mass, top_mass = spare_floats[0], spare_floats[1]
+    lags = len(remembered)
+    group, mass, top_cell, top_mass = scratch
     filled = draws = 0
     for query, word in enumerate(queries.word):
         beam, size = queries.first_row[query], queries.size[query]
@@ -111,8 +125,8 @@ def extend(
             best, previous = -1.0, leader
             for row in range(leader, size):
                 if group[row] == leader:
-                    draws = draws + 1 if draws + 1 < len(luck) else 0
-                    merit = joint[first_cell + candidate * size + row] * luck[draws]
+                    draws = draws + 1 if draws + 1 < len(noise) else 0
+                    merit = joint[first_cell + candidate * size + row] * noise[draws]
                     if merit > best:
                         best, previous = merit, row
             out.rows[filled, 0] = word

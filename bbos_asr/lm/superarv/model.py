@@ -14,7 +14,7 @@ from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.estimation.chain import ChainTable
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
-from bbos_asr.lm.superarv.forward import Beams, Queries, Trellis, extend, lay_out
+from bbos_asr.lm.superarv.forward import Beams, Queries, Scratch, Trellis, extend, lay_out
 from bbos_asr.lm.superarv.lexicon import START_TAG, TagLexicon, Targets
 from bbos_asr.lm.superarv.lookup import column_values, find_paths, find_probs
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
@@ -25,7 +25,7 @@ WORDS = 0
 MAX_ORDER = 5
 MAX_BEAM = 256
 _CELLS_PER_CALL = 1 << 16
-_NO_LUCK = np.ones(1)
+_NO_NOISE = np.ones(1)
 _PARENT, _WORD, _FIRST_ROW, _SIZE = range(4)
 
 
@@ -180,20 +180,20 @@ class SuperArvModel(LanguageModel):
 
 def _ngrams_of(chain: Chain, order: int, known: set[int]) -> dict[int, Ints]:
     """The n-grams that a word chain holds, by their length, other than the `known` lengths."""
-    table, ngrams = chain.table, {}
+    tree, ngrams = chain.table.tree, {}
     words: dict[int, Ints] = {}  # for each place, the word there in each context of this depth
-    first, stop = 1, int(table.first_child[1])
+    first, stop = 1, int(tree.first_child[1])
     for map_, place in chain.columns.tolist() if chain.target_map == WORDS else []:
-        children = np.diff(table.first_child[first : stop + 1])
-        first, stop = table.first_child[[first, stop]].tolist()
+        children = np.diff(tree.first_child[first : stop + 1])
+        first, stop = tree.first_child[[first, stop]].tolist()
         words = {at: column.repeat(children) for at, column in words.items()}
         if map_ == WORDS:
-            words[place] = table.value[first:stop]
-        length, starts = len(words) + 1, table.first_event[first : stop + 1]
+            words[place] = tree.value[first:stop]
+        length, starts = len(words) + 1, tree.first_event[first : stop + 1]
         is_new = 1 < length <= order and length not in known and length not in ngrams
         if is_new and set(words) == set(range(length - 1)) and starts[0] < starts[-1]:
             history = [words[at].repeat(np.diff(starts)) for at in sorted(words, reverse=True)]
-            rows = np.column_stack([*history, table.target[starts[0] : starts[-1]]])
+            rows = np.column_stack([*history, tree.target[starts[0] : starts[-1]]])
             rows = rows[(rows[:, 1:] != BOS).all(axis=1)]
             ngrams[length] = rows[np.unique(hash_rows(rows), return_index=True)[1]]
     return ngrams
@@ -269,35 +269,35 @@ class SuperArvScorer(Scorer):
     def _joint_probs(self, queries: Queries, factors: Factors) -> Floats:
         """P(hypothesis, tag, word) in each cell."""
         model, rows = self._model, self._rows.rows
-        grid = lay_out(queries, model.lexicon, len(model.tags))
-        of_tag, base = np.zeros(len(grid.pair_tag)), model.tag_probs.take(grid.pair_tag)
+        trellis = lay_out(queries, model.lexicon, len(model.tags))
+        of_tag, base = np.zeros(len(trellis.pair_tag)), model.tag_probs.take(trellis.pair_tag)
         for columns, _, table, weight in factors.tag_chains:
-            paths = find_paths(table, column_values(columns, model.maps, rows, grid.row))
-            of_tag += weight * find_probs(table, paths, grid.pair_row, grid.pair_tag, base)
-        of_tag *= self._weight.rows.take(grid.row.take(grid.pair_row))
+            paths = find_paths(table, column_values(columns, model.maps, rows, trellis.row))
+            of_tag += weight * find_probs(table, paths, trellis.pair_row, trellis.pair_tag, base)
+        of_tag *= self._weight.rows.take(trellis.row.take(trellis.pair_row))
         # A chain that reads no earlier tags has one answer for a whole beam.
         ones = np.ones_like(queries.size)
         narrow = Queries(
             queries.first_row, ones, queries.word, self._first_cells(ones, queries.word)
         )
         tags = np.diff(narrow.first_cell)
-        narrow_grid = lay_out(narrow, model.lexicon, len(model.tags))
-        of_word = np.zeros(len(narrow_grid.pair))
-        self._add_word_probs(factors, narrow_grid, of_word, reading_tags=False)
+        narrow_trellis = lay_out(narrow, model.lexicon, len(model.tags))
+        of_word = np.zeros(len(narrow_trellis.pair))
+        self._add_word_probs(factors, narrow_trellis, of_word, reading_tags=False)
         of_word = of_word.repeat(queries.size.repeat(tags))
-        self._add_word_probs(factors, grid, of_word, reading_tags=True)
-        return of_word * of_tag.take(grid.pair)
+        self._add_word_probs(factors, trellis, of_word, reading_tags=True)
+        return of_word * of_tag.take(trellis.pair)
 
     def _add_word_probs(
-        self, factors: Factors, grid: Trellis, out: Floats, *, reading_tags: bool
+        self, factors: Factors, trellis: Trellis, out: Floats, *, reading_tags: bool
     ) -> None:
         for columns, target_map, table, weight in factors.word_chains:
             if (columns[:, 1] >= self._lags).any() == reading_tags:
-                rows = grid.row.take(grid.pair_row)
+                rows = trellis.row.take(trellis.pair_row)
                 values = column_values(columns, self._model.maps, self._rows.rows, rows)
-                paths = find_paths(table, np.vstack([grid.pair_tag, values]))
-                target, base, share = self._model.targets[target_map].of(grid.entry)
-                out += weight * share * find_probs(table, paths, grid.pair, target, base)
+                paths = find_paths(table, np.vstack([trellis.pair_tag, values]))
+                target, base, share = self._model.targets[target_map].of(trellis.entry)
+                out += weight * share * find_probs(table, paths, trellis.pair, target, base)
 
     def _first_cells(self, size: Ints, words: Ints) -> Ints:
         first_entry = self._model.lexicon.first_entry
@@ -319,9 +319,8 @@ class SuperArvScorer(Scorer):
             model.remembered,
             self._rows.rows,
             model.min_share,
-            _NO_LUCK if self._rng is None else 1 / self._rng.exponential(size=len(joint)),
-            np.empty((2, model.beam), np.int64),
-            np.empty((2, model.beam)),
+            _NO_NOISE if self._rng is None else 1 / self._rng.exponential(size=len(joint)),
+            Scratch.of(model.beam),
             beams,
         )
         self._states.rows[states, _FIRST_ROW] = len(self._rows) + beams.size.cumsum() - beams.size

@@ -147,8 +147,8 @@ def test_words_hang_from_the_hub_whichever_way_an_edge_is_written():
 
 
 def test_the_default_vocabulary_takes_a_users_words_in_the_case_of_the_text():
-    lexicon = link(treebank(["TAKE ASPIRIN <unk>"]), ontology=ontology_of(RELATIONS))
-    assert lexicon.vocabulary.words[3:] == [
+    links = link(treebank(["TAKE ASPIRIN <unk>"]), ontology=ontology_of(RELATIONS))
+    assert links.vocabulary.words[3:] == [
         "ASPIRIN",
         "IBUPROFÈNE",
         "NUROFEN",
@@ -170,29 +170,29 @@ def test_a_few_chance_matches_are_not_coverage():
         link(treebank(text), Vocabulary(text), ontology)
 
 
-def lemmas_of(lexicon, word):
-    found = lexicon.lexeme[lexicon.word == lexicon.vocabulary.index[word]]
-    return {(lexicon.ontology.lemmas[i], lexicon.ontology.part[i]) for i in found if i >= 0}
+def lemmas_of(links, word):
+    found = links.lexeme[links.word == links.vocabulary.index[word]]
+    return {(links.ontology.lemmas[i], links.ontology.part[i]) for i in found if i >= 0}
 
 
 def test_tags_choose_the_lexeme_and_unseen_forms_find_theirs():
     text = treebank(["THE DOGS/dog/NNS BARKED/bark/VBD"])
     words = Vocabulary(["THE", "DOGS", "BARKED", "GEESE", "SANG", "PONIES", "TALLEST", "QQQ"])
-    lexicon = link(text, words)
-    assert lemmas_of(lexicon, "DOGS") == {("dog", NOUN)}
-    assert lemmas_of(lexicon, "BARKED") == {("bark", VERB)}
-    assert lemmas_of(lexicon, "GEESE") == {("goose", NOUN)}
-    assert ("sing", VERB) in lemmas_of(lexicon, "SANG")
-    assert lemmas_of(lexicon, "PONIES") == {("pony", NOUN)}
-    assert lemmas_of(lexicon, "TALLEST") == {("tall", ADJECTIVE)}
-    assert lemmas_of(lexicon, "THE") == lemmas_of(lexicon, "QQQ") == set()
+    links = link(text, words)
+    assert lemmas_of(links, "DOGS") == {("dog", NOUN)}
+    assert lemmas_of(links, "BARKED") == {("bark", VERB)}
+    assert lemmas_of(links, "GEESE") == {("goose", NOUN)}
+    assert ("sing", VERB) in lemmas_of(links, "SANG")
+    assert lemmas_of(links, "PONIES") == {("pony", NOUN)}
+    assert lemmas_of(links, "TALLEST") == {("tall", ADJECTIVE)}
+    assert lemmas_of(links, "THE") == lemmas_of(links, "QQQ") == set()
 
 
 @pytest.mark.parametrize("missing", ["lemma", "upos", "xpos"])
 def test_a_treebank_may_lack_a_column(missing):
     text = treebank(["THE DOGS/dog/NNS BARKED/bark/VBD"])
-    lexicon = link(replace(text, **{missing: Column(np.zeros(3, np.int32), ["_"])}))
-    assert lemmas_of(lexicon, "DOGS") | lemmas_of(lexicon, "BARKED") == {
+    links = link(replace(text, **{missing: Column(np.zeros(3, np.int32), ["_"])}))
+    assert lemmas_of(links, "DOGS") | lemmas_of(links, "BARKED") == {
         ("dog", NOUN),
         ("bark", VERB),
     }
@@ -200,9 +200,9 @@ def test_a_treebank_may_lack_a_column(missing):
 
 def test_a_users_entry_comes_before_wordnets(tmp_path):
     text = treebank(["THE DOGS/dog/NNS TAKE/take/VB ASPIRIN/aspirin/NN"])
-    lexicon = link(text, ontology=["wordnet", saved(tmp_path, EDGES)])
-    assert lemmas_of(lexicon, "DOGS") == {("dog", NOUN)}
-    assert lemmas_of(lexicon, "ASPIRIN") == {("aspirin", 4)}
+    links = link(text, ontology=["wordnet", saved(tmp_path, EDGES)])
+    assert lemmas_of(links, "DOGS") == {("dog", NOUN)}
+    assert lemmas_of(links, "ASPIRIN") == {("aspirin", 4)}
 
 
 def test_distances_in_wordnet_agree_with_a_search_through_nltk():
@@ -213,7 +213,7 @@ def test_distances_in_wordnet_agree_with_a_search_through_nltk():
         apart |= dict.fromkeys(frontier, distance)
     text = [f"{name}/{name}/NN" for name in [*apart, "teapot"]] + ["chased/chase/VBD"]
     relatives = Relatives(link(treebank(text)))
-    names = [relatives.lexicon.ontology.lemmas[i] for i in relatives.lexeme]
+    names = [relatives.links.ontology.lemmas[i] for i in relatives.lexeme]
     found = relatives.pairs(3, np.array([names.index("hound")]))
     assert {names[i]: pairs.distance for pairs in found for i in pairs.receiver} | {
         "hound": 0

@@ -109,8 +109,8 @@ def test_classes_follow_wordnet():
     animals, drinks = ["dog", "wolf", "fox", "jackal"], ["beer", "ale", "stout"]
     text = [f"THE {name}/{name}/NN" for name in animals + drinks] * 3
     text += ["THE dogs/dog/NNS"]
-    lexicon = link(treebank(text))
-    classes, ids = word_classes(lexicon), lexicon.vocabulary.ids
+    links = link(treebank(text))
+    classes, ids = word_classes(links), links.vocabulary.ids
     for own in (classes.depths[1], classes.kinds):
         assert len({*own[ids(animals)]}) == len({*own[ids(drinks)]}) == 1
         assert len({*own[ids(["dog", "dogs", "beer", "THE", "</s>"])]}) == 5

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bbos_asr.arrays.sorting import count_pairs, rank_pairs
-from bbos_asr.lm.estimation.chain import count_chain, narrow
+from bbos_asr.lm.estimation.chain import count_chain
+from bbos_asr.lm.estimation.context_tree import narrow
 from bbos_asr.lm.estimation.discount_tuning import held_out_probs
 from bbos_asr.lm.ngram.trie import build_trie, find_children
 from tests.lm.references import Smoothed
@@ -17,10 +18,10 @@ TARGETS = 12
 def chain_probs(table, columns):
     probs, context = np.full(TARGETS, 1 / TARGETS), 0
     for value in (*columns, -1):
-        events = slice(*table.first_event[context : context + 2])
+        events = slice(*table.tree.first_event[context : context + 2])
         probs *= table.leftover[context]
-        probs[table.target[events]] += table.discounted[events]
-        if (context := narrow(table, context, value)) < 0:
+        probs[table.tree.target[events]] += table.discounted[events]
+        if (context := narrow(table.tree, context, value)) < 0:
             break
     return probs
 

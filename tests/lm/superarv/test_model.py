@@ -44,13 +44,13 @@ def model(request):
 
 def chain_prob(table, values, target, prob):
     """A walk down the table that shares no code with the product."""
-    context = 0
+    tree, context = table.tree, 0
     for value in [*values, None]:
-        events = range(table.first_event[context], table.first_event[context + 1])
-        own = sum(float(table.discounted[e]) for e in events if table.target[e] == target)
+        events = range(tree.first_event[context], tree.first_event[context + 1])
+        own = sum(float(table.discounted[e]) for e in events if tree.target[e] == target)
         prob = own + float(table.leftover[context]) * prob
-        children = range(table.first_child[context], table.first_child[context + 1])
-        context = next((child for child in children if table.value[child] == value), None)
+        children = range(tree.first_child[context], tree.first_child[context + 1])
+        context = next((child for child in children if tree.value[child] == value), None)
         if context is None:
             return prob
 

@@ -115,7 +115,7 @@ def link(
         guesses = list(finder.guesses(keys[word])) if word > EOS else []
         readings += [(word, *guess) for guess in guesses or [(_NO_TAG, NONE)]]
     word_ids, tag_names, lexemes = zip(*readings, strict=True)
-    lexicon = OntologyLinks(
+    links = OntologyLinks(
         corpus,
         ontology,
         np.array(word_ids, np.int32),
@@ -124,8 +124,8 @@ def link(
         np.bincount(found.rank, minlength=len(readings)),
         found.rank,
     )
-    _check_coverage(lexicon)
-    return lexicon if shuffle_seed is None else lexicon.shuffled(shuffle_seed)
+    _check_coverage(links)
+    return links if shuffle_seed is None else links.shuffled(shuffle_seed)
 
 
 class _Finder:
@@ -183,11 +183,11 @@ def _all_words(treebank: Treebank, ontology: Ontology) -> Vocabulary:
     return choose_vocabulary(Vocabulary([*treebank.form.values, *new]))
 
 
-def _check_coverage(lexicon: OntologyLinks) -> None:
-    ontology, linked = lexicon.ontology, lexicon.lexeme != NONE
-    in_vocabulary = len(np.unique(lexicon.word[linked]))
-    in_text = len(np.unique(lexicon.word[linked & (lexicon.count > 0)]))
-    few = min(0.01 * len(ontology), 0.02 * len(np.unique(lexicon.word[lexicon.count > 0])))
+def _check_coverage(links: OntologyLinks) -> None:
+    ontology, linked = links.ontology, links.lexeme != NONE
+    in_vocabulary = len(np.unique(links.word[linked]))
+    in_text = len(np.unique(links.word[linked & (links.count > 0)]))
+    few = min(0.01 * len(ontology), 0.02 * len(np.unique(links.word[links.count > 0])))
     found = (
         f"{ontology.name} has {len(ontology):,} entries, which cover {in_vocabulary:,} words of "
         f"the vocabulary and {in_text:,} of the text"
