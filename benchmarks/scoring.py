@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from bbos_asr.text.transcripts import read_transcripts
-from bbos_asr.text.trn import write_trn
+from bbos_asr.text.transcripts.trn import write_trn
 from benchmarks.harness import DATA, Peer, Race, Workspace, bbos, python
 
 LISTS = DATA / "nbest/test_other"

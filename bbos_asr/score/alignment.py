@@ -40,12 +40,19 @@ class Aligner(NamedTuple):
 ALIGNERS = {"kaldi": Aligner(2, (INS, DEL, SUB)), "sclite": Aligner(3, (SUB, INS, DEL))}
 
 
+class _Traces(NamedTuple):
+    """The operations of some pairs, a column for each: last first, and padded with `_DONE`."""
+
+    pairs: Integers
+    operations: Integers
+
+
 @dataclass(frozen=True)
 class Alignment:
     """`counts[pair]` holds substitutions, deletions and insertions: columns SUB, DEL and INS."""
 
     counts: Integers
-    _traces: list[tuple[Integers, Integers]]
+    _traces: list[_Traces]
 
     @cached_property
     def operations(self) -> Sequences:
@@ -67,7 +74,7 @@ class Alignment:
         for pair, replacement in operations.items():
             trace = np.array(replacement[::-1], np.uint8)
             counts[pair] = np.bincount(trace, minlength=CORRECT)[:CORRECT]
-            traces.append((np.array([pair]), trace[:, None]))
+            traces.append(_Traces(np.array([pair]), trace[:, None]))
         return Alignment(counts, traces)
 
 
@@ -80,7 +87,7 @@ def align(references: Sequences, hypotheses: Sequences, aligner: str = "kaldi") 
         raise InputError(f"an utterance may hold {MAX_LENGTH:,} words. Cut it into segments.")
     counts = np.zeros((len(sizes), 3), np.int64)
 
-    def align_batch(pairs: Integers) -> tuple[Integers, Integers]:
+    def align_batch(pairs: Integers) -> _Traces:
         said, heard = references.select(pairs), hypotheses.select(pairs)
         if len(pairs) == 1 and int(said.lengths[0]) * int(heard.lengths[0]) > _TABLE_CELLS:
             trace = _trace_in_strips(said.row(0), heard.row(0), ALIGNERS[aligner])
@@ -89,7 +96,7 @@ def align(references: Sequences, hypotheses: Sequences, aligner: str = "kaldi") 
             trace = _trace_back(moves, said.lengths, heard.lengths, ALIGNERS[aligner])
         for kind in (SUB, DEL, INS):
             counts[pairs, kind] = (trace == kind).sum(axis=0, dtype=np.uint16)
-        return pairs, trace
+        return _Traces(pairs, trace)
 
     run = thread_map if sizes.sum() > 8 * _BLOCK_CELLS else map
     return Alignment(counts, list(run(align_batch, _batches(sizes))))
@@ -141,9 +148,11 @@ def _fill_table(said: Integers, heard: Integers, aligner: Aligner) -> Integers:
 
     The first index wraps around, which fills the corners that the skew would leave empty.
     """
-    (rows, width), columns = said.shape, len(heard)
+    rows, width = said.shape
+    columns = len(heard)
     codes = _move_codes(aligner)
     total = np.int16 if aligner.match_gain * (rows + 1) << _MOVE_BITS < 1 << 15 else np.int32
+    # A cell holds its total gain in the high bits, and the code of its last move in the low ones.
     sub_gain = total((1 << _MOVE_BITS) + codes[SUB])
     match_bonus = np.uint8(((aligner.match_gain - 1) << _MOVE_BITS) + 1)
 
@@ -155,7 +164,8 @@ def _fill_table(said: Integers, heard: Integers, aligner: Aligner) -> Integers:
     backwards = heard[::-1].copy()
     for diagonal in range(2, rows + columns + 1):
         first, stop = max(1, diagonal - columns), min(rows + 1, diagonal)
-        here, above, shift = slice(first, stop), slice(first - 1, stop - 1), columns - diagonal
+        here, above = slice(first, stop), slice(first - 1, stop - 1)
+        shift = columns - diagonal
         matches = said[above] == backwards[first + shift : stop + shift]
         best = np.add(older[above], sub_gain, out=new[here])
         best += matches.view(np.uint8) * match_bonus
@@ -192,22 +202,26 @@ def _trace_in_strips(said: Integers, heard: Integers, aligner: Aligner) -> Integ
     strip = np.zeros((_ROWS_A_STRIP + 1, len(heard) + 1), np.int32)
 
     def fill(top: Integers, words: Integers, columns: int) -> None:
+        """A row of total gains for each of `words`, below the row `top`."""
         strip[0] = top
         for above, row, word in zip(strip, strip[1:, 1 : columns + 1], words, strict=False):
             np.add(above[:columns], 1, out=row)
             row[np.flatnonzero(heard[:columns] == word)] += aligner.match_gain - 1
-            np.maximum.accumulate(np.maximum(row, above[1 : columns + 1], out=row), out=row)
+            np.maximum(row, above[1 : columns + 1], out=row)  # a deletion
+            np.maximum.accumulate(row, out=row)  # runs of insertions
 
     tops = [strip[0].copy()]
     for first in range(0, len(said) - _ROWS_A_STRIP, _ROWS_A_STRIP):
         fill(tops[-1], said[first:], len(heard))
         tops.append(strip[-1].copy())
-    trace, i, j = [], len(said), len(heard)
+    trace = []
+    i, j = len(said), len(heard)
     while i and j:
         first = (len(tops) - 1) * _ROWS_A_STRIP
         fill(tops.pop(), said[first:i], j)
         while i > first and j:
-            above, row, match = strip[i - first - 1], strip[i - first], said[i - 1] == heard[j - 1]
+            above, row = strip[i - first - 1], strip[i - first]
+            match = said[i - 1] == heard[j - 1]
             diagonal = above[j - 1] + (aligner.match_gain if match else 1)
             totals = {SUB: diagonal, DEL: above[j], INS: row[j - 1]}
             move = max(aligner.preference, key=totals.__getitem__)

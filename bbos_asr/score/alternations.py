@@ -8,7 +8,7 @@ import numpy as np
 
 from bbos_asr.errors import InputError
 from bbos_asr.score.alignment import CORRECT, DEL, INS, SUB, Aligner
-from bbos_asr.text.trn import CLOSE, OPEN, OR
+from bbos_asr.text.transcripts.trn import CLOSE, OPEN, OR
 
 MAX_CELLS = 1 << 28
 MAX_ALTERNATIVES = 256
@@ -30,45 +30,75 @@ class _Arc(NamedTuple):
     sources: list[int]
 
 
+class _Step(NamedTuple):
+    """Where a move comes from in the table, and what it costs."""
+
+    row: int
+    column: int
+    cost: int
+
+
 def align_alternations(tokens: list[str], heard: list[str], aligner: Aligner) -> Reading:
+    """Choose among the alternatives in `tokens` so that `heard` costs the least."""
     arcs, finals = _network(tokens)
     if sum(len(arc.sources) for arc in arcs) * len(heard) > MAX_CELLS:
         raise InputError("with alternations it may hold about 16,000 words. Cut it into segments.")
-    gap, swap = aligner.match_gain * _COST_UNIT, 2 * (aligner.match_gain - 1) * _COST_UNIT
-    hypothesis, ramp = np.array(heard, object), gap * np.arange(len(heard) + 1, dtype=np.int32)
-
-    costs = np.tile(ramp, (len(arcs), 1))
-    for row, (word, _, sources) in enumerate(arcs[1:], 1):
-        before = costs[sources].min(axis=0)
-        best = before + (gap if word else 1)
-        if word:
-            best[1:] = np.minimum(best[1:], before[:-1] + swap * (hypothesis != word))
-        costs[row] = np.minimum.accumulate(best - ramp) + ramp  # runs of insertions
-
-    def cheapest(rows: list[int], column: int) -> int:
-        return rows[costs[rows, column].argmin()]
-
-    reading, row, column = Reading([], [], []), cheapest(finals, len(heard)), len(heard)
+    table = _Table(arcs, heard, aligner)
+    words, slots, operations = [], [], []
+    row, column = table.cheapest(finals, len(heard)), len(heard)
     while row or column:
-        word, slot, sources = arcs[row]
-        moves = {INS: (row, column - 1, gap)} if column else {}
+        arc = arcs[row]
+        move, (row, column, cost) = table.last_move(row, column)
+        if arc.word or move == INS:
+            operations.append(move if cost else CORRECT)
+        if arc.word and move != INS:
+            words.append(arc.word)
+            slots.append(arc.slot)
+    return Reading(words[::-1], slots[::-1], operations[::-1])
+
+
+class _Table:
+    """`costs[row, column]` is the least cost of reaching an arc's end with so many words heard."""
+
+    def __init__(self, arcs: list[_Arc], heard: list[str], aligner: Aligner) -> None:
+        self.arcs, self.heard, self.preference = arcs, heard, aligner.preference
+        self.gap_cost = aligner.match_gain * _COST_UNIT
+        self.substitution_cost = 2 * (aligner.match_gain - 1) * _COST_UNIT
+
+        hypothesis = np.array(heard, object)
+        insertions = self.gap_cost * np.arange(len(heard) + 1, dtype=np.int32)
+        self.costs = np.tile(insertions, (len(arcs), 1))
+        for row, arc in enumerate(arcs[1:], 1):
+            before = self.costs[arc.sources].min(axis=0)
+            best = before + self._deletion_cost(arc)
+            if arc.word:
+                diagonal = before[:-1] + self.substitution_cost * (hypothesis != arc.word)
+                best[1:] = np.minimum(best[1:], diagonal)
+            self.costs[row] = np.minimum.accumulate(best - insertions) + insertions
+
+    def cheapest(self, rows: list[int], column: int) -> int:
+        return rows[self.costs[rows, column].argmin()]
+
+    def last_move(self, row: int, column: int) -> tuple[int, _Step]:
+        """Of the moves that reach a cell at its least cost, the one that the aligner prefers."""
+        arc, steps = self.arcs[row], {}
+        if column:
+            steps[INS] = _Step(row, column - 1, self.gap_cost)
         if row:
-            moves[DEL] = cheapest(sources, column), column, gap if word else 1
-        if word and column:
-            moves[SUB] = (
-                cheapest(sources, column - 1),
-                column - 1,
-                swap * (heard[column - 1] != word),
-            )
-        tight = {m for m, (r, c, cost) in moves.items() if costs[r, c] + cost == costs[row, column]}
-        move = min(tight, key=aligner.preference.index)
-        row, column, cost = moves[move]
-        if word or move == INS:
-            reading.operations.append(move if cost else CORRECT)
-        if word and move != INS:
-            reading.words.append(word)
-            reading.slots.append(slot)
-    return Reading(reading.words[::-1], reading.slots[::-1], reading.operations[::-1])
+            steps[DEL] = _Step(self.cheapest(arc.sources, column), column, self._deletion_cost(arc))
+        if arc.word and column:
+            cost = self.substitution_cost * (self.heard[column - 1] != arc.word)
+            steps[SUB] = _Step(self.cheapest(arc.sources, column - 1), column - 1, cost)
+        best_moves = [
+            move
+            for move, step in steps.items()
+            if self.costs[step.row, step.column] + step.cost == self.costs[row, column]
+        ]
+        move = min(best_moves, key=self.preference.index)
+        return move, steps[move]
+
+    def _deletion_cost(self, arc: _Arc) -> int:
+        return self.gap_cost if arc.word else 1
 
 
 def _network(tokens: list[str]) -> tuple[list[_Arc], list[int]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bbos_asr.io.files import StrPath, write_text
 from bbos_asr.io.scratch import write_together
 from bbos_asr.score.significance import bootstrap
 from bbos_asr.score.system import ErrorCounts, Score
-from bbos_asr.text.trn import write_trn
+from bbos_asr.text.transcripts.trn import write_trn
 
 LETTERS = np.array(list("SDIC"))  # by operation
 _KINDS = ["substitution", "deletion", "insertion", "correct"]
@@ -38,11 +39,21 @@ def kaldi_summary(score: Score) -> str:
     )
 
 
-def confusions(score: Score) -> list[tuple[int, str, str, int]]:
-    """Each operation with its reference word, hypothesis word and count, the commonest first."""
+class Confusion(NamedTuple):
+    """How often an operation pairs these words. An absent word is the empty string."""
+
+    operation: int
+    said: str
+    heard: str
+    times: int
+
+
+def confusions(score: Score) -> list[Confusion]:
+    """The commonest first."""
     operations, said, heard, _ = score.columns
     counts = Counter(zip(operations.tolist(), said, heard, strict=True))
-    return sorted(((*key, count) for key, count in counts.items()), key=lambda e: (-e[3], e))
+    entries = sorted(Confusion(*key, times) for key, times in counts.items())
+    return sorted(entries, key=lambda entry: -entry.times)
 
 
 def write_details(score: Score, folder: StrPath, utt2spk: StrPath | None = None) -> None:
@@ -70,11 +81,13 @@ def _per_utterance(score: Score) -> Iterator[str]:
     said, heard = (np.where(side == "", _GAP, side).tolist() for side in (said, heard))
     widths = list(map(max, map(len, said), map(len, heard)))
     rows = {"ref": said, "hyp": heard, "op ": LETTERS[operations].tolist()}
-    counts = zip(score.words.tolist(), score.alignment.counts.tolist(), strict=True)
-    for utterance, span, (words, (s, d, i)) in zip(score.reference, spans, counts, strict=True):
+    lengths, edits = score.words.tolist(), score.alignment.counts.tolist()
+    for utterance, span, words, counts in zip(score.reference, spans, lengths, edits, strict=True):
         for label, cells in rows.items():
             yield f"{utterance} {label}  {'  '.join(map(_centred, cells[span], widths[span]))}\n"
-        yield f"{utterance} #csid {words - s - d} {s} {i} {d}\n"
+        substituted, deleted, inserted = counts
+        correct = words - substituted - deleted
+        yield f"{utterance} #csid {correct} {substituted} {inserted} {deleted}\n"
 
 
 def _centred(cell: str, width: int) -> str:
@@ -99,5 +112,6 @@ def _per_speaker(score: Score, utt2spk: StrPath | None) -> Iterator[str]:
 
 
 def _operations(score: Score) -> Iterator[str]:
-    for operation, said, heard, count in sorted(confusions(score), key=lambda e: _KINDS[e[0]]):
+    by_kind = sorted(confusions(score), key=lambda entry: _KINDS[entry.operation])
+    for operation, said, heard, count in by_kind:
         yield f"{_KINDS[operation]:13} {said or _GAP:>16}    {heard or _GAP:>16}    {count:6}\n"

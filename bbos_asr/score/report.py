@@ -67,7 +67,7 @@ def _data(score: Score, utt2spk: StrPath | None) -> dict[str, Any]:
         "utterances": [[letters[s], " ".join(said[s]), " ".join(heard[s])] for s in spans],
         "speakers": [[name, c.words, c.errors] for name, c in score.by_speaker(utt2spk).items()],
         "confusions": [
-            [entry[1:] for entry in commonest if entry[0] == kind][:CONFUSIONS_SHOWN]
+            [entry[1:] for entry in commonest if entry.operation == kind][:CONFUSIONS_SHOWN]
             for kind in range(CORRECT)
         ],
     }

@@ -54,19 +54,28 @@ def mapsswe(system: Score, baseline: Score) -> MatchedPairs:
 
     A segment ends with its utterance, or after two adjacent words that both systems got right.
     """
+    differences = _segment_differences(system, baseline)
+    deviation = differences.std(ddof=1) if len(differences) > 1 else 0.0
+    z = float(differences.mean() / deviation * math.sqrt(len(differences))) if deviation else 0.0
+    return MatchedPairs(len(differences), z, math.erfc(abs(z) / math.sqrt(2)))
+
+
+def _segment_differences(system: Score, baseline: Score) -> Integers:
+    """The system's errors less the baseline's, in each segment where either has one."""
     ends = np.cumsum(system.reference.word_keys.lengths + 1) - 1
     ours, theirs = _slot_errors(system, ends), _slot_errors(baseline, ends)
     is_end = np.zeros(ends[-1] + 1, bool)
     is_end[ends] = True
     used = ours.used | theirs.used | is_end
-    good = ~(ours.wrong | theirs.wrong | is_end)[used]
-    closes = is_end[used] | good & np.roll(good, 1) & (ours.inserted + theirs.inserted == 0)[used]
+
+    both_right = ~(ours.wrong | theirs.wrong | is_end)[used]
+    none_inserted = (ours.inserted + theirs.inserted == 0)[used]
+    is_second_right = both_right & np.roll(both_right, 1) & none_inserted
+    closes = is_end[used] | is_second_right
     segment_of = np.cumsum(closes) - closes
-    a, b = (np.bincount(segment_of, (s.wrong + s.inserted)[used]) for s in (ours, theirs))
-    differences = (a - b)[a + b > 0]
-    deviation = differences.std(ddof=1) if len(differences) > 1 else 0.0
-    z = float(differences.mean() / deviation * math.sqrt(len(differences))) if deviation else 0.0
-    return MatchedPairs(len(differences), z, math.erfc(abs(z) / math.sqrt(2)))
+    our_errors = np.bincount(segment_of, (ours.wrong + ours.inserted)[used])
+    their_errors = np.bincount(segment_of, (theirs.wrong + theirs.inserted)[used])
+    return (our_errors - their_errors)[our_errors + their_errors > 0].astype(np.int64)
 
 
 class _SlotErrors(NamedTuple):

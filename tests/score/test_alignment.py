@@ -16,7 +16,7 @@ from bbos_asr.score.conventions import Conventions
 from bbos_asr.score.details import kaldi_summary
 from bbos_asr.score.system import score_systems
 from bbos_asr.text.transcripts import read_transcripts
-from bbos_asr.text.trn import write_trn
+from bbos_asr.text.transcripts.trn import write_trn
 from tests.score.helpers import letters, random_utterances, sclite_letters, write_kaldi
 
 SCLITE = Conventions("sclite")

@@ -11,7 +11,7 @@ from bbos_asr.score.conventions import Conventions
 from bbos_asr.score.significance import bootstrap, mapsswe
 from bbos_asr.score.system import score_systems
 from bbos_asr.text.transcripts import read_transcripts
-from bbos_asr.text.trn import write_trn
+from bbos_asr.text.transcripts.trn import write_trn
 from tests.score.helpers import sclite_sgml, write_kaldi
 
 

@@ -14,7 +14,7 @@ from bbos_asr.score.comparison import compare
 from bbos_asr.score.conventions import Conventions
 from bbos_asr.score.details import write_details
 from bbos_asr.text.transcripts import read_transcripts
-from bbos_asr.text.word_keys import split_lines
+from bbos_asr.text.transcripts.word_keys import split_lines
 
 EXPECTED = {"u1": ["NAÏVE", "A\u00a0B", "(UH)"], "u2": [], "u3": ["X"]}
 SUPERVISIONS = [{"id": key, "text": " ".join(words)} for key, words in EXPECTED.items()]

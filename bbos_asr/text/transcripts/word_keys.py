@@ -32,16 +32,20 @@ def split_lines(text: bytes) -> Lines:
     """Part `text`, which ends in a newline, at newlines and then at ASCII blanks."""
 
     def split_piece(span: tuple[int, int]) -> tuple[Integers, Integers, Integers]:
+        """The keys of a piece's words, and the length and position of each of its lines."""
         start, stop = span
         piece = b"".join([b"\n", memoryview(text)[start:stop], bytes(8)])
         characters = np.frombuffer(piece, np.uint8)
         inside = characters > ord(" ")
         edges = np.flatnonzero(inside[1:] != inside[:-1])
-        starts = edges[::2] + 1
-        bounds = np.searchsorted(starts, np.flatnonzero(characters == ord("\n")))
-        lengths = np.diff(bounds)
-        keys = _keys(piece, starts, edges[1::2] - edges[::2])
-        return keys, lengths[lengths > 0], starts[bounds[:-1][lengths > 0]] + (start - 1)
+        word_starts = edges[::2] + 1
+        word_sizes = edges[1::2] - edges[::2]
+
+        words_before = np.searchsorted(word_starts, np.flatnonzero(characters == ord("\n")))
+        lengths = np.diff(words_before)
+        first_words = words_before[:-1][lengths > 0]
+        positions = word_starts[first_words] + (start - 1)
+        return _keys(piece, word_starts, word_sizes), lengths[lengths > 0], positions
 
     pieces = thread_map(split_piece, _spans(text))
     keys, lengths, positions = map(np.concatenate, zip(*pieces, strict=True))
@@ -58,11 +62,12 @@ def _spans(text: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _keys(piece: bytes, starts: Integers, sizes: Integers) -> Integers:
+    """A long word is cut into parts of eight bytes, each hashed with its place, and summed."""
     eight_bytes_at: Keys = np.ndarray(len(piece) - 7, "<u8", piece, strides=(1,))
     keys = eight_bytes_at[starts] & _LOW_BYTES.take(sizes, mode="clip")
     long = np.flatnonzero(sizes > 8)
     if len(long):
-        counts = (sizes[long] + 7) >> 3
+        counts = (sizes[long] + 7) // 8
         firsts = np.cumsum(counts) - counts
         skipped = 8 * (np.arange(counts.sum()) - np.repeat(firsts, counts))
         parts = eight_bytes_at[np.repeat(starts[long], counts) + skipped]

@@ -21,8 +21,8 @@ from bbos_asr.io.files import (
     rest_of_line,
     split_words,
 )
-from bbos_asr.text import trn
-from bbos_asr.text.word_keys import split_lines
+from bbos_asr.text.transcripts import trn
+from bbos_asr.text.transcripts.word_keys import split_lines
 
 _ID_AND_REST = re.compile(r"^[\x00-\x09\x0b-\x20]*([^\x00-\x20]+)(.*)", re.MULTILINE)
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
