@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import io
 import re
 import shlex
 import shutil
 import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,27 @@ _SPHERE_MAGIC, _SPHERE_HEADER_BYTES = b"NIST_1A\n", 1024
 _SPHERE_COUNTS = (b"sample_rate", b"sample_count", b"channel_count")
 
 
+class Audio(NamedTuple):
+    """What is known of a recording before its samples are read."""
+
+    kind: str
+    """`file` or `command`, as in lhotse."""
+    source: str
+    rate: int
+    samples: int
+    channels: int
+
+    @property
+    def seconds(self) -> float:
+        return self.samples / self.rate
+
+    def recording(self, name: str) -> Any:
+        """The same as a lhotse recording. Importing lhotse imports torch."""
+        lhotse = require("lhotse", "audio")
+        sources = [lhotse.AudioSource(self.kind, list(range(self.channels)), self.source)]
+        return lhotse.Recording(name, sources, self.rate, self.samples, self.seconds)
+
+
 def to_pcm(samples: NDArray[np.float32], rate: int) -> NDArray[np.int16]:
     """Samples between -1 and 1 as 16-bit integers at `SAMPLE_RATE`."""
     if rate != SAMPLE_RATE:
@@ -31,15 +54,20 @@ def to_pcm(samples: NDArray[np.float32], rate: int) -> NDArray[np.int16]:
 
 
 def file_recording(name: str, path: Path) -> Any:
-    """A lhotse recording of an audio file. Only the header is read, so no decoder is needed."""
+    """A lhotse recording of an audio file."""
+    return probe_file(path).recording(name)
+
+
+def probe_file(path: Path) -> Audio:
+    """Describe an audio file. Only the header is read, so no decoder is needed."""
     header = _header(path)
     if not header.startswith(_SPHERE_MAGIC):
-        return _recording(name, "file", str(path), *_probe(path, str(path)))
+        return _probe("file", str(path))
     found = [re.search(rb"\n%s -i 0*([1-9]\d{0,11})\s" % key, header) for key in _SPHERE_COUNTS]
     counts = [int(match[1]) for match in found if match]
     if len(counts) < len(found) or counts[2] > 64:
         raise InputError("the SPHERE header lacks its rate or counts. Copy the file again.", path)
-    return _recording(name, *file_source(path), *counts)
+    return Audio(*file_source(path), *counts)
 
 
 def _header(path: Path) -> bytes:
@@ -74,20 +102,19 @@ def kaldi_entry(source: Any, channel: int) -> str:
     if source.type == "command":
         picked = "" if column is None else f" {wav_command(column=column)} |"
         return f"{source.source} |{picked}"
-    with _open(Path(source.source), source.source) as sound:
+    with open_sound("file", source.source) as sound:
         as_it_is = (sound.format, sound.subtype, sound.channels) == ("WAV", "PCM_16", 1)
     return source.source if as_it_is else f"{wav_command(source.source, column)} |"
 
 
-def command_recording(name: str, command: str) -> Any:
-    """A lhotse recording of what a shell command prints. The command is run to learn its length."""
-    return _recording(name, "command", command, *_probe(_output(command), command))
+def probe_command(command: str) -> Audio:
+    """Describe what a shell command prints. The command is run to learn its length."""
+    return _probe("command", command)
 
 
-def _recording(name: str, kind: str, source: str, rate: int, frames: int, channels: int) -> Any:
-    lhotse = require("lhotse", "audio")
-    sources = [lhotse.AudioSource(kind, list(range(channels)), source)]
-    return lhotse.Recording(name, sources, rate, frames, frames / rate)
+def _probe(kind: str, source: str) -> Audio:
+    with open_sound(kind, source) as sound:
+        return Audio(kind, source, sound.samplerate, sound.frames, sound.channels)
 
 
 def _ffmpeg() -> str:
@@ -97,50 +124,59 @@ def _ffmpeg() -> str:
         return shutil.which("ffmpeg") or "ffmpeg"
 
 
-def _output(command: str) -> io.BytesIO:
-    done = subprocess.run(command, shell=True, capture_output=True, stdin=subprocess.DEVNULL)
-    if done.returncode:
-        reason = done.stderr.decode(errors="replace").strip()[-300:] or f"status {done.returncode}"
-        raise InputError(f"the audio command `{command}` failed ({reason}). Try it by hand.")
-    return io.BytesIO(done.stdout)
+@contextmanager
+def open_sound(kind: str, source: str) -> Iterator[Any]:
+    """A `soundfile.SoundFile` of a file, or of what a command prints.
 
-
-def _open(source: Path | io.BytesIO, name: str) -> Any:
+    lhotse would run a command again for each segment, and would not say why one failed.
+    """
     soundfile = require("soundfile", "audio")
+    if kind == "file" and not Path(source).is_file():
+        raise InputError(MISSING, source)
+    with _output(source) if kind == "command" else nullcontext(Path(source)) as file:
+        try:
+            sound = soundfile.SoundFile(file)
+        except (soundfile.SoundFileError, TypeError) as error:
+            reason = getattr(error, "error_string", error)
+            message = f"cannot read audio ({reason}). Give WAV, FLAC or SPHERE."
+            raise InputError(message, source) from None
+        with sound:
+            yield sound
+
+
+@contextmanager
+def _output(command: str) -> Iterator[IO[bytes]]:
+    """What a command prints, in a file, since hours of audio would fill the memory."""
+    with tempfile.TemporaryFile() as file:
+        done = subprocess.run(
+            command, shell=True, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE
+        )
+        if done.returncode:
+            printed = done.stderr.decode(errors="replace").strip()[-300:]
+            reason = printed or f"status {done.returncode}"
+            raise InputError(f"the audio command `{command}` failed ({reason}). Try it by hand.")
+        file.seek(0)
+        yield file
+
+
+def read_samples(
+    sound: Any, source: str, column: int | None, start: float, seconds: float
+) -> NDArray[np.float32]:
+    """A span of one channel of an open sound, or of the channels' mean, at its own rate."""
     try:
-        return soundfile.SoundFile(source)
-    except (soundfile.SoundFileError, TypeError) as error:
-        reason = getattr(error, "error_string", error)
-        raise InputError(f"cannot read audio ({reason}). Give WAV, FLAC or SPHERE.", name) from None
-
-
-def _probe(source: Path | io.BytesIO, name: str) -> tuple[int, int, int]:
-    with _open(source, name) as sound:
-        return sound.samplerate, sound.frames, sound.channels
+        sound.seek(round(start * sound.samplerate))
+        samples = sound.read(round(seconds * sound.samplerate), "float32", always_2d=True)
+    except RuntimeError as error:
+        raise InputError(f"the audio is damaged ({error}). Copy it again.", source) from None
+    if len(samples) < (seconds - 0.1) * sound.samplerate or (column or 0) >= sound.channels:
+        raise InputError("there is less audio than the manifest says. Prepare it again.", source)
+    return samples.mean(axis=1) if column is None else samples[:, column]
 
 
 def read_segments(
     kind: str, source: str, column: int, spans: list[tuple[float, float]]
 ) -> list[NDArray[np.int16]]:
-    """`to_pcm` of each (start, duration) in seconds, from one channel of a file or a command.
-
-    lhotse would run a command again for each segment, and would not say why one failed.
-    """
-    if kind == "file" and not Path(source).is_file():
-        raise InputError(MISSING, source)
-    segments = []
-    with _open(_output(source) if kind == "command" else Path(source), source) as sound:
-        for start, seconds in spans:
-            try:
-                sound.seek(round(start * sound.samplerate))
-                samples = sound.read(round(seconds * sound.samplerate), "float32", always_2d=True)
-            except RuntimeError as error:
-                raise InputError(
-                    f"the audio is damaged ({error}). Copy it again.", source
-                ) from None
-            if len(samples) < (seconds - 0.1) * sound.samplerate or column >= sound.channels:
-                raise InputError(
-                    "there is less audio than the manifest says. Prepare it again.", source
-                )
-            segments.append(to_pcm(samples[:, column], sound.samplerate))
-    return segments
+    """`to_pcm` of each (start, duration) in seconds, from one channel of a file or a command."""
+    with open_sound(kind, source) as sound:
+        segments = (read_samples(sound, source, column, *span) for span in spans)
+        return [to_pcm(samples, sound.samplerate) for samples in segments]

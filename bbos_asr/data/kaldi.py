@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bbos_asr.data.audio import base_folders, command_recording, file_recording, wav_command
+from bbos_asr.data.audio import Audio, base_folders, probe_command, probe_file, wav_command
 from bbos_asr.data.folders import Manifests, find_manifests, manifests, read_manifests, write_folder
 from bbos_asr.data.text import write_lines
 from bbos_asr.errors import InputError, require
@@ -24,6 +24,15 @@ OVERSHOOT_SECONDS = 0.5  # what Kaldi's extract-segments forgives at a recording
 class _Entry(NamedTuple):
     value: str
     line: int
+
+
+class Span(NamedTuple):
+    """Where an utterance lies, in seconds."""
+
+    recording: str
+    start: float
+    seconds: float
+    channel: int = 0
 
 
 def _read_table(path: Path) -> dict[str, _Entry]:
@@ -40,41 +49,48 @@ def _read_table(path: Path) -> dict[str, _Entry]:
 
 def read_kaldi(data_dir: StrPath) -> Manifests:
     """Read `wav.scp`, and `segments`, `text` and `utt2spk` where they exist."""
+    lhotse = require("lhotse", "audio")
+    audio, spans = read_kaldi_spans(data_dir)
+    folder = Path(data_dir).resolve()
+    text, speaker = (_by_utterance(folder / name, spans) for name in ("text", "utt2spk"))
+    supervisions = [
+        lhotse.SupervisionSegment(name, *span, text=text.get(name), speaker=speaker.get(name))
+        for name, span in spans.items()
+    ]
+    return manifests((item.recording(name) for name, item in audio.items()), supervisions)
+
+
+def read_kaldi_spans(data_dir: StrPath) -> tuple[dict[str, Audio], dict[str, Span]]:
+    """The recordings of `wav.scp`, and the utterances of `segments` or one for each recording."""
     folder = Path(data_dir).resolve()
     scp = folder / "wav.scp"
     if not scp.is_file():
         raise InputError("there is no wav.scp. Name a Kaldi data folder.", data_dir)
     if not (entries := _read_table(scp)):
         raise InputError("there are no recordings. List an id and its audio on each line.", scp)
-    lhotse = require("lhotse", "audio")
-    probed = thread_map(lambda name: _recording(name, entries[name], scp), entries)
-    recordings = {item.id: item for item in track(probed, "Reading audio headers", len(entries))}
+    probed = thread_map(lambda name: _audio(name, entries[name], scp), entries)
+    audio = dict(zip(entries, track(probed, "Reading audio headers", len(entries)), strict=True))
     if (folder / "segments").is_file():
-        spans = dict(_segments(folder / "segments", recordings))
+        spans = dict(_segments(folder / "segments", audio))
     else:
-        spans = {name: (name, 0.0, item.duration) for name, item in recordings.items()}
+        spans = {name: Span(name, 0.0, item.seconds) for name, item in audio.items()}
     if not spans:
         raise InputError("there are no segments. List some, or remove it.", folder / "segments")
-    text, speaker = (_by_utterance(folder / name, spans) for name in ("text", "utt2spk"))
-    supervisions = [
-        lhotse.SupervisionSegment(name, *span, text=text.get(name), speaker=speaker.get(name))
-        for name, span in spans.items()
-    ]
-    return manifests(recordings.values(), supervisions)
+    return audio, spans
 
 
-def _recording(name: str, entry: _Entry, scp: Path) -> Any:
+def _audio(name: str, entry: _Entry, scp: Path) -> Audio:
     bases = base_folders(scp)
     try:
         if entry.value.endswith("|"):
-            recording = command_recording(name, _anchored(entry.value[:-1].strip(), bases))
+            audio = probe_command(_anchored(entry.value[:-1].strip(), bases))
         else:
-            recording = _stored_recording(name, entry.value, bases)
-        if recording.num_samples == 0:
+            audio = _stored_audio(entry.value, bases)
+        if audio.samples == 0:
             raise InputError(f"the audio of {name} is empty. Remove the recording.")
     except (ValueError, OSError) as error:  # shlex refuses an unclosed quote
         raise InputError(str(error), scp, entry.line) from error
-    return recording
+    return audio
 
 
 def _anchored(command: str, bases: list[Path]) -> str:
@@ -86,7 +102,7 @@ def _anchored(command: str, bases: list[Path]) -> str:
     return command if base is None else f"cd {shlex.quote(str(base))} && {command}"
 
 
-def _stored_recording(name: str, place: str, bases: list[Path]) -> Any:
+def _stored_audio(place: str, bases: list[Path]) -> Audio:
     """A file, or `archive:offset` as Kaldi's wav-copy and ESPnet write it."""
     in_archive = re.fullmatch(r"(.+):(\d{1,18})", place)
     file = in_archive[1] if in_archive else place
@@ -94,8 +110,8 @@ def _stored_recording(name: str, place: str, bases: list[Path]) -> Any:
     if path is None:
         raise InputError(f"there is no file {file!r}. Give its full path, or end a command with |.")
     if not in_archive:
-        return file_recording(name, path)
-    return command_recording(name, _archive_command(path, int(in_archive[2])))
+        return probe_file(path)
+    return probe_command(_archive_command(path, int(in_archive[2])))
 
 
 def _archive_command(path: Path, offset: int) -> str:
@@ -114,8 +130,7 @@ def _archive_command(path: Path, offset: int) -> str:
     return f"tail -c +{offset + 1} {shlex.quote(str(path))} | head -c {size}{decoder}"
 
 
-def _segments(path: Path, recordings: dict[str, Any]) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """Each utterance's recording, start, duration and channel."""
+def _segments(path: Path, recordings: dict[str, Audio]) -> Iterator[tuple[str, Span]]:
     for name, (value, line) in _read_table(path).items():
         fields = re.fullmatch(r"(\S+)\s+(\S+)\s+(\S+)(?:\s+([0-9]{1,3}))?", value, re.ASCII)
         try:
@@ -125,14 +140,14 @@ def _segments(path: Path, recordings: dict[str, Any]) -> Iterator[tuple[str, tup
         if not fields or not math.isfinite(start + end):
             raise InputError("expected an utterance, its recording, start and end.", path, line)
         recording, channel = recordings.get(fields[1]), int(fields[4] or 0)
-        if recording is None or channel not in recording.channel_ids:
+        if recording is None or channel >= recording.channels:
             raise InputError(f"wav.scp lacks {fields[1]}, or that channel of it.", path, line)
-        if end == -1 or 0 < end - recording.duration <= OVERSHOOT_SECONDS:
-            end = recording.duration
-        if not 0 <= start < end <= recording.duration:
-            limit = f"{fields[1]} runs from 0 to {recording.duration:.2f} s"
+        if end == -1 or 0 < end - recording.seconds <= OVERSHOOT_SECONDS:
+            end = recording.seconds
+        if not 0 <= start < end <= recording.seconds:
+            limit = f"{fields[1]} runs from 0 to {recording.seconds:.2f} s"
             raise InputError(f"the segment is empty or outside its audio: {limit}.", path, line)
-        yield name, (recording.id, start, round(end - start, 8), channel)
+        yield name, Span(fields[1], start, round(end - start, 8), channel)
 
 
 def _by_utterance(path: Path, utterances: dict[str, Any]) -> dict[str, str]:

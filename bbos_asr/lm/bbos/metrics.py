@@ -12,8 +12,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from bbos_asr.errors import InputError, require
+from bbos_asr.io.cache import Arrays, cached
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.bbos.cache import Arrays, cached
 from bbos_asr.lm.bbos.ontology import Ontology
 
 Metric = Literal["none", "hits", "pagerank", "modularity", "degree"]
@@ -36,7 +36,7 @@ def alpha(ontology: Ontology, metric: Metric) -> Callable[[Ints, Ints], Floats]:
 def graph_metrics(ontology: Ontology) -> Arrays:
     """Each lexeme's authority, PageRank, Louvain community and weighted degree."""
     digest = hashlib.sha256(np.append(ontology.edges, len(ontology)).tobytes()).hexdigest()
-    return cached(f"metrics-{digest[:32]}", lambda: _measure(ontology))
+    return cached(f"ontology/metrics-{digest[:32]}", lambda: _measure(ontology))
 
 
 def _measure(ontology: Ontology) -> Arrays:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bbos_asr.lm.bbos.cache import Arrays, cached
+from bbos_asr.io.cache import Arrays, cached
 from bbos_asr.lm.bbos.ontology import (
     ADJECTIVE,
     ADVERB,
@@ -45,7 +45,7 @@ _USUAL_SHARE = 0.4
 @functools.cache
 def wordnet() -> Ontology:
     """Lexemes that share a synset are joined. NLTK is needed only until the graph is cached."""
-    arrays: dict[str, Any] = cached(f"wordnet-{_REVISION}", _derive)
+    arrays: dict[str, Any] = cached(f"ontology/wordnet-{_REVISION}", _derive)
     for name in ("lemmas", "irregular_forms"):
         arrays[name] = arrays[name].tobytes().decode().split("\n")
     return Ontology("WordNet", **arrays)

@@ -1,0 +1,65 @@
+"""Arrays that take seconds to derive, kept between runs."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bbos_asr.errors import BbosError
+from bbos_asr.io.files import cache_dir, write_bytes
+
+log = logging.getLogger(__name__)
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def digest(*parts: object) -> str:
+    """A name for what `parts` determine. Bytes count as they are, and the rest by their repr."""
+    whole = hashlib.sha256()
+    for part in parts:
+        content = part if isinstance(part, bytes) else repr(part).encode()
+        whole.update(hashlib.sha256(content).digest())
+    return whole.hexdigest()[:32]
+
+
+def cached(name: str, derive: Callable[[], Arrays]) -> Arrays:
+    """What `derive` gave last time under this path within the cache."""
+    path = cache_dir() / f"{name}.npz"
+    if (arrays := recall(path)) is None:
+        keep(path, arrays := derive())
+    return arrays
+
+
+def recall(path: Path) -> Arrays | None:
+    """The arrays that `keep` wrote, or None if the file is missing or damaged."""
+    with (
+        suppress(OSError, ValueError, EOFError, BadZipFile),
+        path.open("rb") as file,
+        np.load(file, allow_pickle=False) as stored,
+    ):
+        return dict(stored)
+    return None
+
+
+def keep(path: Path, arrays: Arrays) -> None:
+    """Write arrays into the cache. One that is full or read-only does not stop the job."""
+    try:
+        with write_bytes(path) as stream:
+            np.savez(stream, **arrays)
+    except (OSError, BbosError) as error:
+        _warn_once(cache_dir(), str(error).rpartition(": ")[2].rstrip("."))
+
+
+@functools.cache
+def _warn_once(folder: Path, reason: str) -> None:
+    message = "results are not kept in %s (%s). BBOS_ASR_CACHE names another folder."
+    log.warning(message, folder, reason)
