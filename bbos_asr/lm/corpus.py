@@ -49,11 +49,11 @@ class Corpus:
             return self
         new_ids = vocabulary.ids(self.vocabulary.words)
         tokens = (workspace or Workspace()).zeros(len(self.tokens), np.int32)
-        for_ranges(
-            lambda a, b: new_ids.take(self.tokens[a:b], out=tokens[a:b], mode="clip"),
-            0,
-            len(tokens),
-        )
+
+        def convert(first: int, stop: int) -> None:
+            new_ids.take(self.tokens[first:stop], out=tokens[first:stop], mode="clip")
+
+        for_ranges(convert, 0, len(tokens))
         return Corpus(tokens, vocabulary, self.name)
 
     def word_counts(self) -> Ints:
@@ -97,12 +97,14 @@ def choose_vocabulary(
     words: Vocabulary, counts: Ints | Floats | None = None, size: int | None = None
 ) -> Vocabulary:
     """The words in sorted order, or the `size` commonest, with one spelling of the unknown word."""
-    ids: Iterable[int] = range(len(RESERVED), len(words))
-    ordinary = sorted((words.words[i], i) for i in ids if words.words[i] != KALDI_UNK)
+    ids = [i for i in range(len(RESERVED), len(words)) if words.words[i] != KALDI_UNK]
     if counts is not None:
-        ordinary = sorted(sorted(ordinary, key=lambda entry: -counts[entry[1]])[:size])
+        ids.sort(key=words.words.__getitem__)  # which settles ties
+        ids.sort(key=(-counts).tolist().__getitem__)
+        ids = ids[:size]
+    ordinary = sorted(words.words[i] for i in ids)
     unknown = [KALDI_UNK] if KALDI_UNK in words.words else []
-    return Vocabulary(unknown + [word for word, _ in ordinary])
+    return Vocabulary(unknown + ordinary)
 
 
 def _check_overlap(corpus: Corpus, vocabulary: Vocabulary, mapped: Corpus) -> None:
@@ -132,7 +134,8 @@ def read_on(text: Text, vocabulary: Vocabulary, workspace: Workspace | None = No
 
 def _read(stream: BinaryIO, name: str, workspace: Workspace) -> Corpus:
     table = spelling_table(RESERVED, 1 << 14, 1 << 20)
-    tokens, size = workspace.zeros(1 << 24, np.int32), 0
+    tokens = workspace.zeros(1 << 24, np.int32)
+    size = 0
     for block in track(read_ahead(read_blocks(stream, name)), f"Blocks of {name}"):
         refuse_other_formats(block, name)
         refuse_extra_columns(block, name)
@@ -158,7 +161,11 @@ def _read(stream: BinaryIO, name: str, workspace: Workspace) -> Corpus:
 def _tokenise(
     table: SpellingTable, data: Bytes, at: int, stop: int, tokens: Ints, size: int
 ) -> tuple[int, int]:
-    """Append ids to `tokens[:size]`, until `stop` or until the table is full."""
+    """Append ids to `tokens[:size]`, until `stop` or until the table is full.
+
+    A line's end, `<s>` and `</s>` all part sentences. A marker is written wherever words begin or
+    cease, so no sentence is empty. Returns the offset reached and the new size.
+    """
     in_sentence = size > 0 and tokens[size - 1] != EOS
     while at < stop:
         at = skip_blanks(data, at)
@@ -168,7 +175,7 @@ def _tokenise(
             word = add_word(table, data, at, end)
             if word < 0:
                 break
-            end += data[end] != NEWLINE
+            end += data[end] != NEWLINE  # past the blank, but not past the line's end
         at = end
         is_word = word != BOS and word != EOS
         if is_word != in_sentence:
@@ -176,5 +183,5 @@ def _tokenise(
             size += 1
             in_sentence = is_word
         tokens[size] = word
-        size += is_word
+        size += is_word  # or the next token overwrites this one
     return at, size

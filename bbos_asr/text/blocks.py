@@ -38,11 +38,11 @@ class Block:
     def text_at(self, offset: int) -> str:
         """The start of that line, for a message."""
         first = self.data.rfind(b"\n", 0, offset) + 1
-        return (
-            self.data[first : self.data.index(b"\n", offset)][:80].decode(errors="ignore").strip()
-        )
+        line = self.data[first : self.data.index(b"\n", offset)]
+        return line[:80].decode(errors="ignore").strip()
 
     def part(self, start: int, stop: int) -> Block:
+        """The whole lines between two offsets."""
         before = _count_lines(self.data, self.start, start)
         lines = self.lines - before - _count_lines(self.data, stop, self.stop)
         return Block(self.data, start, stop, self.first_line + before, lines)
@@ -68,7 +68,7 @@ def read_blocks(stream: BinaryIO, path: StrPath) -> Iterator[Block]:
                 fault = error.start
         if fault >= 0:
             raise InputError(NOT_UTF8, path, line + data.count(b"\n", 0, fault))
-        stop = len(data) + (not data.endswith(b"\n"))
+        stop = len(data) + (not data.endswith(b"\n"))  # the padding ends a last line
         data += PADDING
         block = Block(data, 0, stop, line, _count_lines(data, 0, stop))
         line += block.lines
@@ -76,6 +76,7 @@ def read_blocks(stream: BinaryIO, path: StrPath) -> Iterator[Block]:
 
 
 def _whole_lines(stream: BinaryIO, path: StrPath, line: int) -> bytearray:
+    """About a block's worth of bytes, up to a line's end. `line` is the first one's number."""
     data = bytearray(BLOCK_BYTES)
     del data[stream.readinto(data) :]  # type: ignore[attr-defined]
     if (rest := rest_of_line(stream, data)) is None:

@@ -15,12 +15,15 @@ from bbos_asr.text.scan import NEWLINE, copy_bytes, load8, word_end
 MAX_WORDS = 1 << 24
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_HEAD, _ENTRY = 0, 1  # a slot's columns
+_ID_BITS = 32
+_ID_MASK = (1 << _ID_BITS) - 1
 
 
 class SpellingTable(NamedTuple):
-    """Open addressing. A slot holds a word's first eight bytes, so most probes end there."""
+    """Open addressing. A slot holds a word's first eight bytes, its head: most probes end there."""
 
-    slots: Keys  # (capacity, 2): the first bytes; length << 32 | id, or 0 while the slot is free
+    slots: Keys  # (capacity, 2): the head, and an entry of length and id that is 0 while free
     spellings: Bytes  # each word, then a line feed
     offsets: Ints  # where each word starts in `spellings`
     size: Ints  # one element: the number of words
@@ -48,11 +51,12 @@ def _table_of(text: Bytes, offsets: Ints, spare_words: int, spare_bytes: int) ->
     if (words := len(offsets) - 1) > MAX_WORDS:
         raise InputError(f"the input may hold {MAX_WORDS:,} distinct words. Is it text?")
     capacity = 1 << (2 * (words + spare_words) + 2).bit_length()
+    most_words = min(capacity // 2, max(words + spare_words, MAX_WORDS) + 1)
     table = SpellingTable(
-        np.zeros((capacity, 2), np.uint64),
-        np.zeros(2 * int(offsets[-1]) + len(PADDING) + spare_bytes, np.uint8),
-        np.zeros(min(capacity // 2, max(words + spare_words, MAX_WORDS) + 1) + 1, np.int64),
-        np.zeros(1, np.int64),
+        slots=np.zeros((capacity, 2), np.uint64),
+        spellings=np.zeros(2 * int(offsets[-1]) + len(PADDING) + spare_bytes, np.uint8),
+        offsets=np.zeros(most_words + 1, np.int64),
+        size=np.zeros(1, np.int64),
     )
     _add_all(table, text, offsets)
     return table
@@ -72,21 +76,26 @@ def _piece(data: Bytes, at: int, end: int) -> np.uint64:
 
 
 @inline
-def _slot(table: SpellingTable, data: Bytes, start: int, end: int) -> int:
-    """The slot that holds this word, or the free one where it belongs."""
-    head = _piece(data, start, end)
+def _hash(head: np.uint64, data: Bytes, start: int, end: int) -> int:
     digest = head
     for at in range(start + 8, end, 8):
         digest = digest * _MULTIPLIER + (digest >> np.uint64(29)) + _piece(data, at, end)
     digest = (digest ^ (digest >> np.uint64(32))) * _MULTIPLIER
+    return int(np.int64(digest >> np.uint64(36)))
+
+
+@inline
+def _slot(table: SpellingTable, data: Bytes, start: int, end: int) -> int:
+    """The slot that holds this word, or the free one where it belongs."""
+    head = _piece(data, start, end)
     mask = len(table.slots) - 1
-    slot = int(np.int64(digest >> np.uint64(36))) & mask
-    while table.slots[slot, 1] != 0:
-        entry = np.int64(table.slots[slot, 1])
-        if table.slots[slot, 0] == head and entry >> 32 == end - start:
+    slot = _hash(head, data, start, end) & mask
+    while table.slots[slot, _ENTRY] != 0:
+        entry = np.int64(table.slots[slot, _ENTRY])
+        if table.slots[slot, _HEAD] == head and entry >> _ID_BITS == end - start:
             same = True
             for at in range(start + 8, end, 8):
-                shift = table.offsets[entry & 0xFFFFFFFF] - start
+                shift = table.offsets[entry & _ID_MASK] - start
                 same &= _piece(data, at, end) == _piece(table.spellings, at + shift, end + shift)
             if same:
                 break
@@ -95,32 +104,41 @@ def _slot(table: SpellingTable, data: Bytes, start: int, end: int) -> int:
 
 
 @inline
+def _word_in(table: SpellingTable, slot: int) -> int:
+    """The id that a slot holds, or -1 if it is free."""
+    entry = int(np.int64(table.slots[slot, _ENTRY]))
+    return entry & _ID_MASK if entry else -1
+
+
+@inline
 def find_word(table: SpellingTable, data: Bytes, start: int, end: int) -> int:
     """The id of `data[start:end]`, or -1."""
-    entry = int(np.int64(table.slots[_slot(table, data, start, end), 1]))
-    return entry & 0xFFFFFFFF if entry else -1
+    return _word_in(table, _slot(table, data, start, end))
 
 
 @inline
 def add_word(table: SpellingTable, data: Bytes, start: int, end: int) -> int:
     """The id of `data[start:end]`, which is added if it is new; -1 if the table is full."""
     slot = _slot(table, data, start, end)
-    if table.slots[slot, 1] != 0:
-        return int(np.int64(table.slots[slot, 1])) & 0xFFFFFFFF
+    if table.slots[slot, _ENTRY] != 0:
+        return _word_in(table, slot)
     word = table.size[0]
+    length = end - start
     at = table.offsets[word]
-    if word + 1 == len(table.offsets) or at + end - start + 9 > len(table.spellings):
+    room_bytes = len(table.spellings) - at - 9  # less a line feed, and what `copy_bytes` overruns
+    if word + 1 == len(table.offsets) or length > room_bytes:
         return -1
-    at = copy_bytes(data, start, end - start, table.spellings, at)
+    at = copy_bytes(data, start, length, table.spellings, at)
     table.spellings[at] = NEWLINE
     table.offsets[word + 1] = at + 1
-    table.slots[slot, 0] = _piece(data, start, end)
-    table.slots[slot, 1] = (end - start) << 32 | word
+    table.slots[slot, _HEAD] = _piece(data, start, end)
+    table.slots[slot, _ENTRY] = length << _ID_BITS | word
     table.size[0] = word + 1
     return word
 
 
 @tight_kernel
 def _add_all(table: SpellingTable, text: Bytes, offsets: Ints) -> None:
+    """Add words as `spell` gives them. The table has room for them."""
     for word in range(len(offsets) - 1):
         add_word(table, text, offsets[word], word_end(text, offsets[word]))

@@ -60,18 +60,23 @@ def parse_lines(
         raise InputError(f"{block.text_at(at)!r}: {message}", path, block.line_at(at))
     # Columns that say nothing are let go, since fresh memory is a large part of the time.
     is_dense = size == 0 or lines.line[size - 1] == size - 1
-    return Lines(
+    parsed = Lines(
         lines.words[:size],
         lines.log10_prob[:size],
         np.zeros(0, np.float32) if is_highest else lines.log10_backoff[:size],
         np.zeros(0, np.int32) if is_dense else lines.line[:size],
-    ), misplaced
+    )
+    return parsed, misplaced
 
 
 @tight_kernel
 def _parse(
     data: Bytes, at: int, stop: int, table: SpellingTable, is_highest: bool, out: Lines
 ) -> tuple[int, int, int, int]:
+    """Fill `out` from the lines between `at` and `stop`, up to the first fault.
+
+    Returns the rows filled, the misplaced n-grams passed over, the fault or 0, and its offset.
+    """
     order = out.words.shape[1]
     size = misplaced = line = 0
     while at < stop:
@@ -84,16 +89,17 @@ def _parse(
                 at = word_end(data, start)
                 if at == start:
                     return size, misplaced, _BAD_LENGTH, at
-                word = (
-                    find_word(table, data, start, at)
-                    if order > 1
-                    else add_word(table, data, start, at)
-                )
+                if order > 1:
+                    word = find_word(table, data, start, at)
+                else:
+                    word = add_word(table, data, start, at)
                 if word < 0:
                     return size, misplaced, _UNLISTED, at
                 out.words[size, column] = word
-                is_possible &= (word != BOS or column == 0) and (word != EOS or column == order - 1)
-            log10_backoff, at = 0.0, skip_blanks(data, at)
+                is_possible &= word != BOS or column == 0
+                is_possible &= word != EOS or column == order - 1
+            log10_backoff = 0.0
+            at = skip_blanks(data, at)
             if data[at] != NEWLINE:
                 log10_backoff, at = parse_number(data, at)
                 at = skip_blanks(data, at)
@@ -108,7 +114,7 @@ def _parse(
             out.log10_prob[size] = min(max(log10_prob, IMPOSSIBLE_LOG10_PROB), 0.0)
             out.log10_backoff[size] = max(log10_backoff, IMPOSSIBLE_LOG10_PROB)
             out.line[size] = line
-            size += is_possible
+            size += is_possible  # or the next n-gram overwrites this one
             misplaced += not is_possible
         at += 1
         line += 1

@@ -7,7 +7,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -29,12 +29,19 @@ _MARKER = re.compile(rb"\s*\\(data\\|end\\|\d{1,3}-grams:)\s*")
 _COUNT = re.compile(rb"\s*ngram\s+(\d{1,3})\s*=\s*(\d{1,18})\s*")
 
 
+class _Piece(NamedTuple):
+    """The n-grams of one block."""
+
+    first_line: int
+    lines: Lines
+
+
 @dataclass
 class _Section:
     order: int
     declared: int
     header_line: int
-    pieces: list[tuple[int, Lines]] = field(default_factory=list)  # with each one's first line
+    pieces: list[_Piece] = field(default_factory=list)
     misplaced: int = 0
 
 
@@ -48,11 +55,13 @@ def read_arpa(stream: BinaryIO, path: StrPath) -> NgramModel:
         if marker == "data\\":
             sections = _read_header(blocks, path)
             continue
-        order, opening = int(marker.split("-")[0]), next(blocks)
+        order = int(marker.removesuffix("-grams:"))
+        opening = next(blocks)
         if not 1 <= order <= len(sections) or any(s.pieces for s in sections[order - 1 :]):
             raise InputError(
                 f"\\{marker} is out of sequence, or the header has no count for it. Mend the file.",
-                *(path, opening.first_line - 1),
+                path,
+                opening.first_line - 1,
             )
         blocks_of_order: Iterable[Block] = itertools.chain([opening], blocks)
         if order == 1:
@@ -69,11 +78,14 @@ def read_arpa(stream: BinaryIO, path: StrPath) -> NgramModel:
 
 def _parts(blocks: Iterator[Block], path: StrPath) -> Iterator[tuple[str, Block]]:
     """The text between `\\data\\` and `\\end\\`, in blocks, each with the marker above it."""
-    marker, last_line, seen = "", 1, set()
+    marker = ""  # none before \data\
+    seen = set()
+    last_line = 1
     for block in blocks:
         start = at = 0
         while (at := block.data.find(b"\\", at, block.stop)) >= 0:
-            line_start, at = block.data.rfind(b"\n", 0, at) + 1, block.data.index(b"\n", at) + 1
+            line_start = block.data.rfind(b"\n", 0, at) + 1
+            at = block.data.index(b"\n", at) + 1
             found = _MARKER.fullmatch(block.data, line_start, at)
             if found and (marker or found[1] == b"data\\"):
                 if marker:
@@ -82,11 +94,13 @@ def _parts(blocks: Iterator[Block], path: StrPath) -> Iterator[tuple[str, Block]
                     for _ in blocks:  # a compressed file's checksum comes last
                         pass
                     return
-                marker, start = found[1].decode(), at
+                marker = found[1].decode()
+                start = at
                 if marker in seen:
                     raise InputError(
                         f"\\{marker} stands twice. To combine models, use `bbos-asr mix`.",
-                        *(path, block.line_at(line_start)),
+                        path,
+                        block.line_at(line_start),
                     )
                 seen.add(marker)
         if marker:
@@ -99,7 +113,8 @@ def _parts(blocks: Iterator[Block], path: StrPath) -> Iterator[tuple[str, Block]
     raise InputError(
         "this is no language model: no line reads \\data\\. Give an ARPA file, a model that "
         "bbos-asr wrote, or a binary G.fst or G.pt.",
-        *(path, last_line),
+        path,
+        last_line,
     )
 
 
@@ -134,12 +149,14 @@ def _read_section(
     table: SpellingTable,
     path: StrPath,
 ) -> None:
-    def parse(block: Block) -> tuple[int, Lines, int]:
-        return block.first_line, *parse_lines(block, section.order, is_highest, table, path)
+    def parse(block: Block) -> tuple[_Piece, int]:
+        lines, misplaced = parse_lines(block, section.order, is_highest, table, path)
+        return _Piece(block.first_line, lines), misplaced
 
     # Unigrams change the table, so they take turns.
-    for first_line, lines, misplaced in (map if section.order == 1 else thread_map)(parse, blocks):
-        section.pieces.append((first_line, lines))
+    parsed = map(parse, blocks) if section.order == 1 else thread_map(parse, blocks)
+    for piece, misplaced in parsed:
+        section.pieces.append(piece)
         section.misplaced += misplaced
 
 
@@ -150,7 +167,8 @@ def _check_counts(sections: list[_Section], path: StrPath) -> None:
             raise InputError(
                 f"the header declares {section.declared} {section.order}-grams, but the file "
                 f"holds {found}. Copy the file again, or correct the count if you edited it.",
-                *(path, section.header_line),
+                path,
+                section.header_line,
             )
     if not sections or not sections[0].declared:
         raise InputError("the model has no unigrams. Write it again.", path, 1)
@@ -167,7 +185,8 @@ def _assemble(sections: list[_Section], words: list[str], path: StrPath) -> Ngra
             raise InputError(
                 f"{RESERVED[marker]} is not among the unigrams, so the model cannot score "
                 "sentences. Retrain it with sentence markers.",
-                *(path, sections[0].pieces[0][0] - 1),
+                path,
+                sections[0].pieces[0].first_line - 1,
             )
     pieces = [piece for section in sections for piece in section.pieces]
     rows = [lines.words for _, lines in pieces]
@@ -182,7 +201,8 @@ def _assemble(sections: list[_Section], words: list[str], path: StrPath) -> Ngra
         if (repeat := _place(lines, piece_nodes, log10_prob, log10_backoff)) >= 0:
             line = first_line + int(lines.line[repeat] if len(lines.line) else repeat)
             raise InputError("this n-gram is listed twice. Remove one of the lines.", path, line)
-    log10_prob[ROOT], log10_prob[1 + BOS] = 0.0, IMPOSSIBLE_LOG10_PROB
+    log10_prob[ROOT] = 0.0
+    log10_prob[1 + BOS] = IMPOSSIBLE_LOG10_PROB
     if np.isnan(log10_prob[1 + UNK]):
         log10_prob[1 + UNK] = LOG10_PROB_OF_UNLISTED
     if np.isnan(log10_prob.min()):

@@ -22,13 +22,15 @@ _THREE_DIGITS = np.array([int.from_bytes(b"%03d" % n, "little") for n in range(1
 def write_arpa(model: NgramModel, path: StrPath) -> None:
     """Write tab-separated lines with six decimals, sorted as the unigrams are."""
     model.vocabulary.check_writable()
-    trie, weights = model.trie, (model.log10_prob, model.log10_backoff)
+    trie = model.trie
+    weights = model.log10_prob, model.log10_backoff
     spellings, offsets = spell(model.vocabulary.words)
     longest_line_bytes = model.order * int(np.diff(offsets).max()) + 48
 
     def lines(piece: tuple[int, int, int]) -> list[Bytes]:
         order, node, stop = piece
-        texts, history = [], np.empty(longest_line_bytes, np.uint8)
+        texts = []
+        history = np.empty(longest_line_bytes, np.uint8)
         while node < stop:
             out = np.empty(_BUFFER_BYTES + longest_line_bytes, np.uint8)
             ancestry = _ancestry(trie, node, order)
@@ -59,21 +61,29 @@ def _ancestry(trie: Trie, node: int, order: int) -> Ints:
 
 @inline
 def _put_number(out: Bytes, at: int, value: float) -> int:
+    """Write a number with six decimals, and return its end.
+
+    The sign and the tens are always written, and overwritten where they are not needed.
+    """
     millionths = np.uint32(min(abs(float(value)), _LARGEST_NUMBER) * 1e6 + 0.5)
     out[at] = MINUS
     at += int(value < 0 and millionths > 0)
-    whole, fraction = millionths // np.uint32(1_000_000), millionths % np.uint32(1_000_000)
+    whole = millionths // np.uint32(1_000_000)
+    fraction = millionths % np.uint32(1_000_000)
     out[at] = ZERO + whole // np.uint32(10)
     at += int(whole >= 10)
-    digits = _THREE_DIGITS[fraction // np.uint32(1000)] << np.uint64(16)
-    digits |= _THREE_DIGITS[fraction % np.uint32(1000)] << np.uint64(40)
-    store8(out, at, digits | np.uint64(POINT << 8 | ZERO) + np.uint64(whole % np.uint32(10)))
+    # The eight bytes of "d.dddddd", lowest first.
+    eight = np.uint64(POINT << 8 | ZERO) + np.uint64(whole % np.uint32(10))
+    eight |= _THREE_DIGITS[fraction // np.uint32(1000)] << np.uint64(16)
+    eight |= _THREE_DIGITS[fraction % np.uint32(1000)] << np.uint64(40)
+    store8(out, at, eight)
     return at + 8
 
 
 @inline
 def _put_word(out: Bytes, at: int, spellings: Bytes, offsets: Ints, word: int) -> int:
-    return copy_bytes(spellings, offsets[word], offsets[word + 1] - offsets[word] - 1, out, at)
+    length = offsets[word + 1] - offsets[word] - 1  # without its line feed
+    return copy_bytes(spellings, offsets[word], length, out, at)
 
 
 @tight_kernel
@@ -82,30 +92,35 @@ def _format(
     weights: tuple[Floats, Floats],
     spellings: Bytes,
     offsets: Ints,
-    path: Ints,
+    ancestry: Ints,
     stop: int,
     history: Bytes,
     out: Bytes,
 ) -> tuple[int, int]:
-    """Lines from the last node of an ancestry `path`, until `stop` or a full buffer.
+    """Write lines to `out`, from the last node of `ancestry` until `stop` or a full buffer.
 
-    Returns their size and the next node.
+    A history is spelt once, in `history`, for all its n-grams. Returns the lines' size in bytes
+    and the next node.
     """
     log10_prob, log10_backoff = weights
-    order = len(path) - 1
-    at, node = 0, int(path[order])
+    order = len(ancestry) - 1
+    at = 0
+    node = int(ancestry[order])
     while node < stop and at < _BUFFER_BYTES:
-        path[order] = node
+        ancestry[order] = node
         for depth in range(order - 1, 0, -1):
-            while trie.first_child[path[depth] + 1] <= path[depth + 1]:
-                path[depth] += 1
-        history[0], length = TAB, 1
+            while trie.first_child[ancestry[depth] + 1] <= ancestry[depth + 1]:
+                ancestry[depth] += 1
+        history[0] = TAB
+        length = 1
         for depth in range(1, order):
-            length = _put_word(history, length, spellings, offsets, trie.word[path[depth]]) + 1
-            history[length - 1] = SPACE
-        last = min(trie.first_child[path[order - 1] + 1], stop)
+            length = _put_word(history, length, spellings, offsets, trie.word[ancestry[depth]])
+            history[length] = SPACE
+            length += 1
+        last = min(trie.first_child[ancestry[order - 1] + 1], stop)
         while node < last and at < _BUFFER_BYTES:
-            at = copy_bytes(history, 0, length, out, _put_number(out, at, log10_prob[node]))
+            at = _put_number(out, at, log10_prob[node])
+            at = copy_bytes(history, 0, length, out, at)
             at = _put_word(out, at, spellings, offsets, trie.word[node])
             if node < len(log10_backoff) and (
                 log10_backoff[node] != 0 or trie.first_child[node] < trie.first_child[node + 1]

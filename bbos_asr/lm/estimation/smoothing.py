@@ -25,6 +25,7 @@ Method = Literal["kn", "wb"]
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 CERTAIN = np.zeros((0, 5))
 KEEP_ALL = np.zeros(0, np.bool_)
+_EVENTS_AT_ONCE = 1 << 20
 
 
 class Events(NamedTuple):
@@ -74,9 +75,9 @@ def weighted_counts(
     An occurrence is real with probability `weight`. A weight above 1 is its whole part in certain
     occurrences and the rest in one uncertain one. Only Kneser-Ney needs `expected`.
     """
-    copies = (
-        np.ones(len(event), np.int64) if multiplicity is None else multiplicity.astype(np.int64)
-    )
+    if multiplicity is None:
+        multiplicity = np.ones(len(event), np.int64)
+    copies = multiplicity.astype(np.int64, copy=False)
     mean = np.bincount(event, weight * copies, size).astype(np.float64)
     if not expected:
         return Counts(mean)
@@ -102,8 +103,8 @@ def counts_of_counts(events: Events, counts: Counts, level: int) -> Floats:
     if len(counts.chances):
         return counts.chances[first:stop, 1:].sum(axis=0)
     totals = np.zeros(4)
-    for start in range(first, stop, 1 << 20):
-        piece = counts.mean[start : min(start + (1 << 20), stop)]
+    for start in range(first, stop, _EVENTS_AT_ONCE):
+        piece = counts.mean[start : min(start + _EVENTS_AT_ONCE, stop)]
         totals += [np.count_nonzero(piece == count) for count in (1, 2, 3, 4)]
     return totals
 
@@ -145,13 +146,12 @@ def smooth(
     leftover = workspace.zeros(len(events.first_event) - 1, np.float32)
 
     def smooth_level(level: int) -> None:
-        values = np.array(parameters[level], np.float64)
-        for_ranges(
-            lambda a, b: _smooth(
-                events.first_event, a, b, counts, values, keep, discounted, leftover
-            ),
-            *events.contexts_of(level),
-        )
+        floats = Parameters(*map(float, parameters[level]))  # so that one kernel serves
+
+        def smooth_contexts(first: int, stop: int) -> None:
+            _smooth(events.first_event, first, stop, counts, floats, keep, discounted, leftover)
+
+        for_ranges(smooth_contexts, *events.contexts_of(level))
 
     for level in range(events.levels):
         smooth_level(level)
@@ -162,8 +162,11 @@ def smooth(
 def count_classes(counts: Counts, event: int) -> tuple[float, float, float]:
     """The probabilities that the event's count is 1, is 2, and is 3 or more."""
     if len(counts.chances):
-        p0, p1, p2 = counts.chances[event, 0], counts.chances[event, 1], counts.chances[event, 2]
-        return p1, p2, max(1.0 - p0 - p1 - p2, counts.chances[event, 3])
+        never = counts.chances[event, 0]
+        once = counts.chances[event, 1]
+        twice = counts.chances[event, 2]
+        thrice = counts.chances[event, 3]
+        return once, twice, max(1.0 - never - once - twice, thrice)  # rounding may leave less
     count = counts.mean[event]
     return 1.0 * (count == 1), 1.0 * (count == 2), 1.0 * (count > 2)
 
@@ -174,21 +177,26 @@ def _smooth(
     first: int,
     stop: int,
     counts: Counts,
-    parameters: Floats,
+    parameters: Parameters,
     keep: Mask,
     discounted: Floats,
     leftover: Floats,
 ) -> None:
+    """Fill in `discounted` and `leftover` for the contexts from `first` to `stop`."""
     for context in range(first, stop):
         members = range(first_event[context], first_event[context + 1])
-        total = parameters[4]
+        total = parameters.constant
         for event in members:
-            total += counts.mean[event] + parameters[3] * (counts.mean[event] > 0)
+            total += counts.mean[event] + parameters.per_type * (counts.mean[event] > 0)
         scale = 1.0 / total if total > 0 else 0.0
         given = 0.0
         for event in members:
-            p1, p2, p3 = count_classes(counts, event)
-            discount = parameters[0] * p1 + parameters[1] * p2 + parameters[2] * p3
+            once, twice, more = count_classes(counts, event)
+            discount = (
+                parameters.discount1 * once
+                + parameters.discount2 * twice
+                + parameters.discount3 * more
+            )
             share = max(counts.mean[event] - discount, 0.0) * scale
             if len(keep) == 0 or keep[event]:
                 discounted[event] = share
@@ -198,6 +206,7 @@ def _smooth(
 
 @inline
 def _observe(chances: Floats, event: int, probability: float) -> None:
+    """Add one occurrence, real with this probability, to the distribution of a count."""
     for count in range(4, 0, -1):
         chances[event, count] += probability * (chances[event, count - 1] - chances[event, count])
     chances[event, 0] *= 1.0 - probability
@@ -205,9 +214,10 @@ def _observe(chances: Floats, event: int, probability: float) -> None:
 
 @tight_kernel
 def _observe_all(chances: Floats, event: Ints, weight: Floats, copies: Ints) -> None:
+    """Add `copies` occurrences of each `event`: a weight's whole part as certain ones."""
     for at in range(len(event)):
         whole = np.floor(weight[at])
-        for _ in range(int(min(whole * copies[at], 5.0))):
+        for _ in range(int(min(whole * copies[at], 5.0))):  # counts above 4 are not told apart
             _observe(chances, event[at], 1.0)
         if weight[at] > whole:
             _observe_binomial(chances, event[at], weight[at] - whole, copies[at])
@@ -215,18 +225,21 @@ def _observe_all(chances: Floats, event: Ints, weight: Floats, copies: Ints) -> 
 
 @inline
 def _observe_binomial(chances: Floats, event: int, probability: float, copies: int) -> None:
-    none = math.exp(copies * math.log1p(-probability))
+    """`_observe` many times at once: convolve the count's distribution with a binomial one."""
+    none_real = math.exp(copies * math.log1p(-probability))
     odds = probability / (1.0 - probability)
     for count in range(4, -1, -1):
-        term, total = none, 0.0
+        binomial = none_real  # the probability that `added` of the copies are real
+        total = 0.0
         for added in range(min(count, copies) + 1):
-            total += term * chances[event, count - added]
-            term *= odds * (copies - added) / (added + 1)
+            total += binomial * chances[event, count - added]
+            binomial *= odds * (copies - added) / (added + 1)
         chances[event, count] = total
 
 
 @tight_kernel
 def _pass_down(lower: Ints, first: int, stop: int, counts: Counts, distinct: bool) -> None:
+    """Add each event's count to the event below, or with `distinct` the fact that it occurred."""
     for event in range(first, stop):
         if not distinct:
             counts.mean[lower[event]] += counts.mean[event]

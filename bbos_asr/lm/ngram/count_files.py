@@ -11,6 +11,7 @@ from bbos_asr.io.files import StrPath, open_bytes
 from bbos_asr.kernel import Bytes, Floats, Ints, Mask, tight_kernel
 from bbos_asr.lm.estimation.smoothing import weighted_counts
 from bbos_asr.lm.ngram.counting import NgramCounts, count_rows, trie_with_suffixes
+from bbos_asr.lm.ngram.trie import ROOT, Trie
 from bbos_asr.lm.vocabulary import BOS, EOS, RESERVED, Vocabulary
 from bbos_asr.text.blocks import read_blocks
 from bbos_asr.text.mistakes import refuse_other_formats
@@ -31,10 +32,10 @@ class ListedCounts(NamedTuple):
     path: StrPath
 
     def word_counts(self) -> Floats:
-        rows, counts = next(
-            pair for pair in zip(self.rows, self.counts, strict=True) if len(pair[1])
-        )
-        return np.bincount(rows[:, -1], counts, len(self.vocabulary)).astype(np.float64)
+        """How often each word ends an n-gram of the lowest order that is listed."""
+        lowest = next(index for index, counts in enumerate(self.counts) if len(counts))
+        last_words = self.rows[lowest][:, -1]
+        return np.bincount(last_words, self.counts[lowest], len(self.vocabulary)).astype(np.float64)
 
 
 def read_count_file(path: StrPath, order: int) -> ListedCounts:
@@ -44,9 +45,9 @@ def read_count_file(path: StrPath, order: int) -> ListedCounts:
     with open_bytes(path) as stream:
         for block in read_blocks(stream, path):
             refuse_other_formats(block, path)
-            most = block.lines
-            words, lengths = np.zeros((most, order), np.int32), np.zeros(most, np.int32)
-            counts = np.zeros(most)
+            words = np.zeros((block.lines, order), np.int32)
+            lengths = np.zeros(block.lines, np.int32)
+            counts = np.zeros(block.lines)
             while True:
                 fault, at = _parse(table, block.array, words, lengths, counts)
                 if fault != _TABLE_FULL:
@@ -56,7 +57,8 @@ def read_count_file(path: StrPath, order: int) -> ListedCounts:
                 raise InputError(
                     f"{block.text_at(at)!r}: expected words, with <s> only first and </s> only "
                     "last, and then a count that is not negative. For text, leave out --counts.",
-                    *(path, block.line_at(at)),
+                    path,
+                    block.line_at(at),
                 )
             pieces.append((words, lengths, counts))
     if not any(counts.any() for _, _, counts in pieces):
@@ -84,35 +86,17 @@ def count_listed(listed: ListedCounts, vocabulary: Vocabulary, expected: bool) -
     the starts of sentences and whatever a cut-off removed.
     """
     trie, nodes = trie_with_suffixes(len(listed.vocabulary), listed.rows)
-    size, order = len(trie.word), len(listed.rows)
-    events, counts = np.concatenate(nodes), np.concatenate(listed.counts)
-    totals = weighted_counts(size, events, counts, expected=False).mean
-    is_listed = np.zeros(size, np.bool_)
-    is_listed[events] = is_listed[0] = is_listed[1 + BOS] = True
-    parent = trie.parents()
+    order = len(listed.rows)
+    events = np.concatenate(nodes)
+    totals = weighted_counts(len(trie.word), events, np.concatenate(listed.counts), expected=False)
+    is_listed = np.zeros(len(trie.word), np.bool_)
+    is_listed[events] = True
+    is_listed[[ROOT, 1 + BOS]] = True
+    if any((part[:, 0] != BOS).any() for part in listed.rows[:-1]):
+        unexplained = _unexplained_by_longer(listed, trie, nodes, totals.mean, is_listed)
+    else:
+        unexplained = _with_sentence_starts(trie, totals.mean, is_listed)
     rows, weights = [listed.rows[-1]], [listed.counts[-1]]
-    if any(len(part) and (part[:, 0] != BOS).any() for part in listed.rows[:-1]):
-        for own, lines in zip(nodes, listed.lines, strict=True):
-            _refuse(
-                ~is_listed[parent[own]] | ~is_listed[trie.suffix[own]],
-                lines,
-                listed.path,
-                "this n-gram's prefix or suffix has no line. List all orders, or one alone.",
-            )
-        unexplained = totals - np.bincount(trie.suffix, totals, size)
-        for own, lines in zip(nodes[:-1], listed.lines, strict=False):
-            _refuse(
-                unexplained[own] < -_ROUNDING * (1 + totals[own]),
-                lines,
-                listed.path,
-                "this count is less than those of the n-grams that end in it. Count again.",
-            )
-    else:  # a sentence's start is as common as the n-grams that go on from it
-        unexplained = totals
-        for length in range(order, 2, -1):
-            first = trie.nodes_of(length)[0]
-            longer = first + np.flatnonzero(trie.rows(length)[:, 0] == BOS)
-            unexplained += np.bincount(parent[longer], unexplained[longer], size) * ~is_listed
     unexplained[1 + BOS] = 0
     for length in range(1, order):
         own = unexplained[slice(*trie.nodes_of(length))]
@@ -126,6 +110,39 @@ def count_listed(listed: ListedCounts, vocabulary: Vocabulary, expected: bool) -
     )
 
 
+def _unexplained_by_longer(
+    listed: ListedCounts, trie: Trie, nodes: list[Ints], totals: Floats, is_listed: Mask
+) -> Floats:
+    """For a file of all orders: each count, less those of the n-grams that end in it."""
+    parent = trie.parents()
+    for own, lines in zip(nodes, listed.lines, strict=True):
+        _refuse(
+            ~is_listed[parent[own]] | ~is_listed[trie.suffix[own]],
+            lines,
+            listed.path,
+            "this n-gram's prefix or suffix has no line. List all orders, or one alone.",
+        )
+    unexplained = totals - np.bincount(trie.suffix, totals, len(totals))
+    for own, lines in zip(nodes[:-1], listed.lines, strict=False):
+        _refuse(
+            unexplained[own] < -_ROUNDING * (1 + totals[own]),
+            lines,
+            listed.path,
+            "this count is less than those of the n-grams that end in it. Count again.",
+        )
+    return unexplained
+
+
+def _with_sentence_starts(trie: Trie, totals: Floats, is_listed: Mask) -> Floats:
+    """For a file of one order: a sentence's start is as common as the n-grams that continue it."""
+    parent = trie.parents()
+    for length in range(trie.order, 2, -1):
+        first, _ = trie.nodes_of(length)
+        opening = first + np.flatnonzero(trie.rows(length)[:, 0] == BOS)
+        totals += np.bincount(parent[opening], totals[opening], len(totals)) * ~is_listed
+    return totals
+
+
 def _refuse(is_bad: Mask, lines: Ints, path: StrPath, message: str) -> None:
     if is_bad.any():
         raise InputError(message, path, int(lines[is_bad.argmax()]))
@@ -135,9 +152,15 @@ def _refuse(is_bad: Mask, lines: Ints, path: StrPath, message: str) -> None:
 def _parse(
     table: SpellingTable, data: Bytes, words: Ints, lengths: Ints, counts: Floats
 ) -> tuple[int, int]:
+    """Fill in each line's first words, its number of words, and its count.
+
+    Returns a fault or 0, and the offset at which it stopped.
+    """
     at = 0
     for line in range(len(lengths)):
-        at, length, word = skip_blanks(data, at), 0, -1
+        at = skip_blanks(data, at)
+        length = 0
+        word = -1
         while data[at] != NEWLINE:
             end = word_end(data, at)
             following = skip_blanks(data, end)
@@ -146,7 +169,8 @@ def _parse(
                 if length == 0 or not 0 <= counts[line] < 1e18:
                     return _MALFORMED, at
             else:
-                previous, word = word, add_word(table, data, at, end)
+                previous = word
+                word = add_word(table, data, at, end)
                 if word < 0:
                     return _TABLE_FULL, at
                 if previous == EOS or (word == BOS and length):

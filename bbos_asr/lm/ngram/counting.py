@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -35,13 +36,7 @@ def count_ngrams(
 ) -> NgramCounts:
     """Count a corpus. The result does not depend on the memory cap or on the workers."""
     workspace, workers = workspace or Workspace(), workers or Workers()
-    tokens = len(corpus.tokens)
-    largest = _LARGEST_SHARD
-    if workspace.shard_bytes is not None:
-        bytes_per_token = 16 + 12 * order
-        largest = min(largest, workspace.shard_bytes // (bytes_per_token * workers.jobs) + 1)
-    rounds = -(-tokens // (largest * workers.jobs))
-    size = max(-(-tokens // (rounds * workers.jobs)), min(_SMALLEST_PARALLEL_SHARD, largest))
+    size = _shard_size(len(corpus.tokens), order, workspace, workers.jobs)
     shards = list(split_sentences(corpus.tokens, size))
     count = partial(_count_shard, vocabulary_size=len(corpus.vocabulary), order=order)
 
@@ -53,11 +48,23 @@ def count_ngrams(
         while len(counted) > 1:
             counted.append(_merge(counted.pop(0), counted.pop(0), workspace))
         stack.append(counted.pop())
-        for _ in range((done & -done).bit_length() - 1):
+        carries = (done & -done).bit_length() - 1  # the zeros that `done` ends in
+        for _ in range(carries):
             stack.append(_merge(stack.pop(), stack.pop(), workspace))
     while len(stack) > 1:
         stack.append(_merge(stack.pop(), stack.pop(), workspace))
     return stack.pop()
+
+
+def _shard_size(tokens: int, order: int, workspace: Workspace, jobs: int) -> int:
+    """Equal shards that give each job one a round, in the fewest rounds that memory allows."""
+    largest = _LARGEST_SHARD
+    if workspace.shard_bytes is not None:
+        bytes_per_token = 16 + 12 * order
+        largest = min(largest, workspace.shard_bytes // (bytes_per_token * jobs) + 1)
+    rounds = math.ceil(tokens / (largest * jobs))
+    even_share = math.ceil(tokens / (rounds * jobs))
+    return max(even_share, min(_SMALLEST_PARALLEL_SHARD, largest))
 
 
 def count_rows(
@@ -81,7 +88,8 @@ def count_rows(
 def count_weighted(corpus: Corpus, order: int, weights: Floats, expected: bool) -> NgramCounts:
     """Count a corpus whose sentences each have a weight."""
     is_start = corpus.tokens == BOS
-    starts, sentence = np.flatnonzero(is_start), np.cumsum(is_start) - 1
+    starts = np.flatnonzero(is_start)
+    sentence = np.cumsum(is_start) - 1
     if weights.shape != starts.shape:
         raise InputError(f"there are {len(starts)} sentences with words, so give as many weights.")
     if not (0 <= weights.min() <= weights.max() < np.inf and weights.any()):
@@ -105,6 +113,7 @@ def trie_with_suffixes(vocabulary_size: int, rows: Sequence[Ints]) -> tuple[Trie
 
 
 def _count_shard(tokens: Ints, vocabulary_size: int, order: int) -> NgramCounts:
+    """Count one order after another, each from the nodes of the order below."""
     builder = TrieBuilder(vocabulary_size)
     starts = np.flatnonzero(tokens == BOS)
     # The node of the n-gram that ends at each token, or -1 where the sentence is too young.
@@ -114,15 +123,18 @@ def _count_shard(tokens: Ints, vocabulary_size: int, order: int) -> NgramCounts:
         counts = np.bincount(nodes, minlength=builder.size).astype(np.int32)
         counts[0] = 0
         return NgramCounts(builder.finish([]), Counts(counts))
-    suffixes, counted = [], [np.zeros(builder.size, np.int32)]
+    suffixes = []
+    counted = [np.zeros(builder.size, np.int32)]
     for length in range(2, order + 1):
-        histories, first = np.roll(nodes, 1), builder.first_node[-2]
+        histories = np.roll(nodes, 1)
         histories[starts] = -1
         if length < order:
-            histories -= np.int32(first)
+            first = np.int32(builder.first_node[-2])  # counting from here keeps the keys short
+            histories -= first
             parents, words, longer = rank_pairs(histories, tokens, builder.size)
-            parents += np.int32(first)
-            suffix, counts = np.empty(len(words), np.int32), np.zeros(len(words), np.int32)
+            parents += first
+            suffix = np.empty(len(words), np.int32)
+            counts = np.zeros(len(words), np.int32)
             _note_suffixes(tokens, nodes, longer, length, builder.size, suffix, counts)
             nodes = longer
         else:  # under one history, suffixes sort as their last words do
@@ -156,5 +168,6 @@ def _note_suffixes(
 
 @tight_kernel
 def _add_at(totals: Ints, places: Ints, values: Ints) -> None:
+    """`np.add.at`, but fast."""
     for at in range(len(places)):
         totals[places[at]] += values[at]

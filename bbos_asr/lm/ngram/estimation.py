@@ -62,18 +62,19 @@ def estimate(
         _report(counted, parameters, tuned=dev is not None)
     prob, backoff = smooth(trie.events, counts, parameters, keep, workspace)
     prob[ROOT] = 1 / (len(vocabulary) - 1)  # unigrams back off to a uniform choice of all but <s>
+
+    def add_lower_orders(first: int, stop: int) -> None:
+        _add_lower_orders(trie, first, stop, interpolate, prob, backoff)
+
     for order in range(trie.order):
-        for_ranges(
-            lambda a, b: _add_lower_orders(trie, a, b, interpolate, prob, backoff),
-            *trie.nodes_of(order),
-        )
+        for_ranges(add_lower_orders, *trie.nodes_of(order))
     for values in (prob, backoff):
         to_log10(values)
     prob[ROOT] = backoff[ROOT] = 0.0
     prob[1 + BOS] = IMPOSSIBLE_LOG10_PROB
     model = NgramModel(vocabulary, trie, prob, backoff)
     if len(keep):
-        keep[: trie.first_node[2]] = True
+        keep[: trie.first_node[2]] = True  # every word keeps its unigram
         model = restricted(model, keep, workspace)
     return model
 
@@ -110,16 +111,19 @@ def restricted(model: NgramModel, keep: Mask, workspace: Workspace | None = None
 def _frequent_enough(
     counted: NgramCounts, min_counts: Sequence[float], workspace: Workspace
 ) -> Mask:
+    """The nodes that the cut-offs keep, which go by raw counts and not by Kneser-Ney's."""
     if not any(min_counts):
         return KEEP_ALL
     if list(min_counts) != sorted(min_counts):
         raise InputError("cut-offs may not fall from one order to the next, as in 1,1,2.")
-    trie, raw = counted.trie, workspace.copy(counted.counts.mean)
+    trie = counted.trie
+    raw = workspace.copy(counted.counts.mean)
     pass_down(trie.events, Counts(raw), "wb")
     keep = workspace.zeros(len(raw), np.bool_)
     for order in range(1, trie.order + 1):
         nodes = slice(*trie.nodes_of(order))
-        np.greater_equal(raw[nodes], min_counts[min(order, len(min_counts)) - 1], out=keep[nodes])
+        min_count = min_counts[min(order, len(min_counts)) - 1]
+        np.greater_equal(raw[nodes], min_count, out=keep[nodes])
     _keep_histories_and_suffixes(trie, keep)
     return keep
 
@@ -173,6 +177,7 @@ def _add_lower_orders(
 
 @tight_kernel
 def _keep_histories_and_suffixes(trie: Trie, keep: Mask) -> None:
+    """Keep what a kept n-gram starts and ends in, from the highest order down."""
     for history in range(len(trie.first_child) - 2, -1, -1):
         for node in children(trie, history):
             if keep[node]:
@@ -181,9 +186,14 @@ def _keep_histories_and_suffixes(trie: Trie, keep: Mask) -> None:
 
 @tight_kernel
 def _locate(trie: Trie, tokens: Ints, contexts: Ints, seen: Ints) -> None:
+    """Fill in the nodes of each token's history and n-gram, by level, where the trie has them."""
     for at in range(len(tokens)):
-        contexts[at, 0], seen[at, 0] = ROOT, 1 + tokens[at]
-        for level in range(1, contexts.shape[1] if tokens[at] != BOS else 0):
-            history = contexts[at, level] = seen[at - 1, level - 1]
+        contexts[at, 0] = ROOT
+        seen[at, 0] = 1 + tokens[at]
+        if tokens[at] == BOS:
+            continue
+        for level in range(1, contexts.shape[1]):
+            history = seen[at - 1, level - 1]
+            contexts[at, level] = history
             if history >= 0:
                 seen[at, level] = find_child(trie, history, tokens[at])

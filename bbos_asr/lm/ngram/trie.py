@@ -25,7 +25,12 @@ ROOT = 0
 MAX_ORDER = 16
 MAX_NGRAMS = (1 << 31) - 2
 
-_Steps = tuple[Ints, Ints]  # history nodes, and the word after each
+
+class _Steps(NamedTuple):
+    """Rows on their way down the trie: the node that each has reached, and its next word."""
+
+    nodes: Ints
+    words: Ints
 
 
 class Trie(NamedTuple):
@@ -61,7 +66,8 @@ class Trie(NamedTuple):
 
     def rows(self, order: int) -> Ints:
         """The words of each n-gram of one order, a row each."""
-        parent, nodes = self.parents(), np.arange(*self.nodes_of(order), dtype=np.int32)
+        parent = self.parents()
+        nodes = np.arange(*self.nodes_of(order), dtype=np.int32)
         rows = np.empty((len(nodes), order), np.int32)
         for column in reversed(range(order)):
             rows[:, column] = self.word[nodes]
@@ -135,14 +141,15 @@ class TrieBuilder:
 
     def finish(self, suffixes: Sequence[Ints] | None = None) -> Trie:
         """`suffixes` are those of each added order, if the caller knows them."""
-        unigrams = np.zeros(self.first_node[2], np.int32)
+        if suffixes is None:
+            suffix = np.zeros(self.size, np.int32)
+        else:
+            suffix = np.concatenate([np.full(self.first_node[2], ROOT, np.int32), *suffixes])
         trie = Trie(
-            np.concatenate([*self._first_child, np.array([self.size], np.int32)]),
-            np.concatenate(self.words),
-            np.zeros(self.size, np.int32)
-            if suffixes is None
-            else np.concatenate([unigrams, *suffixes]),
-            np.array(self.first_node, np.int64),
+            first_child=np.concatenate([*self._first_child, np.array([self.size], np.int32)]),
+            word=np.concatenate(self.words),
+            suffix=suffix,
+            first_node=np.array(self.first_node, np.int64),
         )
         if suffixes is None:
             link_suffixes(trie)
@@ -159,12 +166,12 @@ def build_trie(
     builder = TrieBuilder(vocabulary_size)
     nodes = [1 + part[:, 0] for part in rows]
     for column in range(1, max(order, *(part.shape[1] for part in rows))):
-        own = [
-            (nodes[i], part[:, -1]) for i, part in enumerate(rows) if part.shape[1] == column + 1
-        ]
-        longer = [
-            (nodes[i], part[:, column]) for i, part in enumerate(rows) if part.shape[1] > column + 1
-        ]
+        own, longer = [], []
+        for part, reached in zip(rows, nodes, strict=True):
+            if part.shape[1] == column + 1:
+                own.append(_Steps(reached, part[:, column]))
+            elif part.shape[1] > column + 1:
+                longer.append(_Steps(reached, part[:, column]))
         _add_order(builder, own, longer)
     return builder.finish(), nodes
 
@@ -176,22 +183,28 @@ def _add_order(builder: TrieBuilder, own: list[_Steps], longer: list[_Steps]) ->
     if longer:
         # A model lists its histories, and then searching for them costs less than sorting them.
         trie = builder.finish([])
-        found = list(thread_map(lambda s: find_children(trie, s[0], np.array(s[1])), longer))
+
+        def find(steps: _Steps) -> Ints:
+            return find_children(trie, steps.nodes, np.array(steps.words))
+
+        found = list(thread_map(find, longer))
         if any(nodes.min(initial=0) < 0 for nodes in found):
             builder.drop_order()
             _add_order(builder, own + longer, [])
             return
-        for (histories, _), nodes in zip(longer, found, strict=True):
-            histories[:] = nodes
+        for steps, nodes in zip(longer, found, strict=True):
+            steps.nodes[:] = nodes
     done = 0
-    for histories, _ in own:
-        histories[:] = ranking.rank[done : done + len(histories)]
-        done += len(histories)
+    for steps in own:
+        steps.nodes[:] = ranking.rank[done : done + len(steps.nodes)]
+        done += len(steps.nodes)
 
 
-def _rank_steps(steps: list[_Steps], builder: TrieBuilder) -> Ranking:
+def _rank_steps(parts: list[_Steps], builder: TrieBuilder) -> Ranking:
+    """The distinct n-grams that these steps lead to, numbered as the builder's next nodes."""
     none = np.zeros(0, np.int32)
-    histories, words = (np.concatenate([none, *(s[side] for s in steps)]) for side in (0, 1))
+    histories = np.concatenate([none, *(steps.nodes for steps in parts)])
+    words = np.concatenate([none, *(steps.words for steps in parts)])
     if is_ascending(histories, words):
         rank = np.arange(builder.size, builder.size + len(words), dtype=np.int32)
         return Ranking(histories, words, rank)
@@ -235,27 +248,28 @@ def union(a: Trie, b: Trie, workspace: Workspace | None = None) -> tuple[Trie, I
     most = len(a.word) + len(b.word)
     check_size(most)
     first_child = workspace.zeros(a.histories + b.histories + 1, np.int32)
-    word, suffix = workspace.zeros(most, np.int32), workspace.zeros(most, np.int32)
-    from_a, from_b = workspace.zeros(len(a.word), np.int32), workspace.zeros(len(b.word), np.int32)
+    word = workspace.zeros(most, np.int32)
+    suffix = workspace.zeros(most, np.int32)
+    from_a = workspace.zeros(len(a.word), np.int32)
+    from_b = workspace.zeros(len(b.word), np.int32)
     first_node = np.zeros(a.order + 2, np.int64)
     _merge(a, b, Trie(first_child, word, suffix, first_node), from_a, from_b)
     histories, size = first_node[-2:]
-    return (
-        Trie(first_child[: histories + 1], word[:size], suffix[:size], first_node),
-        from_a,
-        from_b,
-    )
+    merged = Trie(first_child[: histories + 1], word[:size], suffix[:size], first_node)
+    return merged, from_a, from_b
 
 
 @tight_kernel
 def _copy_kept(trie: Trie, keep: Mask, out: Trie, old_node: Ints) -> None:
+    """Fill in `out` but for its suffixes, and `old_node`, from the kept children of each node."""
     size = 1
     for history in range(len(out.first_child) - 1):
         out.first_child[history] = size
         old = old_node[history]
         for node in children(trie, old):
             if size < len(old_node):  # the next node overwrites one that is not kept
-                out.word[size], old_node[size] = trie.word[node], node
+                out.word[size] = trie.word[node]
+                old_node[size] = node
             size += keep[node]
     out.first_child[len(out.first_child) - 1] = size
 
@@ -264,25 +278,26 @@ def _copy_kept(trie: Trie, keep: Mask, out: Trie, old_node: Ints) -> None:
 def _merge(a: Trie, b: Trie, out: Trie, from_a: Ints, from_b: Ints) -> None:
     """Merge the two lists of children of each history. Merging keeps each trie's sequence."""
     size = out.first_node[1] = 1
-    in_a = in_b = 0  # the next history of each trie
-    i = j = 1  # the next child of each trie
+    history_a = history_b = 0  # the next history of each trie
+    child_a = child_b = 1  # the next child of each trie
     past_last_word = len(a.word)
     for order in range(len(a.first_node) - 2):
         for history in range(out.first_node[order], out.first_node[order + 1]):
             out.first_child[history] = size
-            in_a += in_a < a.first_node[order + 1] and from_a[in_a] == history
-            in_b += in_b < b.first_node[order + 1] and from_b[in_b] == history
-            stop_a, stop_b = a.first_child[in_a], b.first_child[in_b]
-            while i < stop_a or j < stop_b:
-                word_a = a.word[i] if i < stop_a else past_last_word
-                word_b = b.word[j] if j < stop_b else past_last_word
+            # A trie that has this history moves past it, and so its children come into range.
+            history_a += history_a < a.first_node[order + 1] and from_a[history_a] == history
+            history_b += history_b < b.first_node[order + 1] and from_b[history_b] == history
+            stop_a, stop_b = a.first_child[history_a], b.first_child[history_b]
+            while child_a < stop_a or child_b < stop_b:
+                word_a = a.word[child_a] if child_a < stop_a else past_last_word
+                word_b = b.word[child_b] if child_b < stop_b else past_last_word
                 out.word[size] = min(word_a, word_b)
                 if word_a <= word_b:
-                    from_a[i] = size
-                    i += 1
+                    from_a[child_a] = size
+                    child_a += 1
                 if word_b <= word_a:
-                    from_b[j] = size
-                    j += 1
+                    from_b[child_b] = size
+                    child_b += 1
                 size += 1
         out.first_node[order + 2] = size
     out.first_child[out.first_node[-2]] = size
