@@ -3,19 +3,12 @@
 from __future__ import annotations
 
 import functools
-import inspect
-import sys
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.cpython import hashing  # noqa: F401 (it defines symbols that cached code may link to)
 from numpy.typing import NDArray
 
 Ints = NDArray[np.signedinteger[Any]]
@@ -27,46 +20,26 @@ Mask = NDArray[np.bool_]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class _Cache(FunctionCache):
-    """Numba's disk cache, which loads sooner and also notices edits to imported steps."""
+def _compile(function: _Function, **options: bool) -> _Function:
+    jit = functools.partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    try:
+        compiled = jit(cache=True)
+    except RuntimeError:  # with no writable folder, each process compiles for itself
+        return cast(_Function, jit())
+    with suppress(ImportError, AttributeError, TypeError):  # a Numba whose private parts differ
+        from bbos_asr import kernel_cache
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        if checksums := _checksums_of_steps(function.__module__):
-            self._cache_file._source_stamp = (self._cache_file._source_stamp, sorted(checksums))
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import its whole compiler and SciPy, but cached code needs neither.
-        rtsys.initialize(context)
-        loaded = self._load_overload(signature, context)
-        # Two first runs at once can leave one signature's code under the name of another.
-        return loaded if loaded is not None and loaded.signature.args == signature else None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next run its compiling, and no more
-            super().save_overload(signature, compiled)
+        kernel_cache.attach(compiled)
+    return cast(_Function, compiled)
 
 
 @functools.cache
-def _checksums_of_steps(module: str) -> set[int]:
-    """Of the other source files whose compiled functions this module can reach."""
-    steps = (value for value in vars(sys.modules[module]).values() if _is_compiled(value))
-    checksums = set()
-    for other in {step.__module__ for step in steps} - {module}:
-        checksums.add(zlib.crc32(Path(inspect.getfile(sys.modules[other])).read_bytes()))
-        checksums |= _checksums_of_steps(other)
-    return checksums
-
-
-def _is_compiled(value: object) -> bool:
-    return isinstance(value, numba.core.dispatcher.Dispatcher)
-
-
-def _compile(function: _Function, **options: bool) -> _Function:
-    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
-    with suppress(RuntimeError):  # with no writable folder, each process compiles for itself
-        compiled._cache = _Cache(function)
-    return cast(_Function, compiled)
+def _without_reference_counts() -> dict[str, bool]:
+    """Numba's private option for that, if it still has it."""
+    with suppress(AttributeError):
+        if hasattr(numba.core.cpu.CPUTargetOptions, "_nrt"):
+            return {"_nrt": False}
+    return {}
 
 
 def kernel(function: _Function) -> _Function:
@@ -76,7 +49,7 @@ def kernel(function: _Function) -> _Function:
 
 def tight_kernel(function: _Function) -> _Function:
     """A kernel that allocates nothing, and so is spared atomic reference counts on its arrays."""
-    return _compile(function, _nrt=False)
+    return _compile(function, **_without_reference_counts())
 
 
 def inline(function: _Function) -> _Function:

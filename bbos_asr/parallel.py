@@ -6,10 +6,12 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from bbos_asr.errors import BbosError, require
@@ -18,10 +20,40 @@ Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
 
+_LIBRARY_THREADS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+)
+
+_core_limit: ContextVar[int | None] = ContextVar("core_limit", default=None)
+
+
 def available_cores() -> int:
+    """The cores that this thread's work may use: all the machine's, or as `limit_cores` says."""
+    return _core_limit.get() or _machine_cores()
+
+
+def _machine_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextmanager
+def limit_cores(cores: int | None) -> Iterator[None]:
+    """Keep all the threads and processes of the work in this block to so many cores in all."""
+    token = _core_limit.set(cores)
+    try:
+        yield
+    finally:
+        _core_limit.reset(token)
+
+
+def library_threads(cores: int) -> dict[str, str]:
+    """The environment in which BLAS, torch and tokenizers start so many threads."""
+    return dict.fromkeys(_LIBRARY_THREADS, str(cores))
 
 
 @dataclass(frozen=True)
@@ -42,15 +74,25 @@ class Workers:
         if self.jobs == 1 and self.scheduler is None:
             yield from map(function, shards)
             return
+        turns = None
+        if self.scheduler is not None or not threads:
+            task = partial(_run_shard, function, 1, None)
+        elif (limit := _core_limit.get()) is None or limit >= _machine_cores():
+            task = partial(_run_shard, function, limit, None)
+        else:
+            # This thread reads shards and uses results, so it takes turns with the workers.
+            turns = threading.Semaphore(limit - 1)
+            busy = min(self.jobs, len(shards)) if isinstance(shards, Sized) else self.jobs
+            task = partial(_run_shard, function, max(limit // max(busy, 1), 1), turns)
         with self._executor(threads) as (executor, width):
             pending: deque[Future[Result]] = deque()
             try:
                 for shard in shards:
-                    pending.append(executor.submit(function, shard))
+                    pending.append(executor.submit(task, shard))
                     if len(pending) > 2 * width():
-                        yield pending.popleft().result()
+                        yield _wait_for(pending.popleft(), turns)
                 while pending:
-                    yield pending.popleft().result()
+                    yield _wait_for(pending.popleft(), turns)
             except BrokenExecutor as error:
                 raise BbosError(
                     "a worker process died, most likely out of memory. "
@@ -59,6 +101,8 @@ class Workers:
             finally:
                 for future in pending:
                     future.cancel()
+                if turns is not None:
+                    turns.release()
 
     @contextmanager
     def _executor(self, threads: bool) -> Iterator[tuple[Executor, Callable[[], int]]]:
@@ -83,9 +127,32 @@ class Workers:
             import loky  # unlike multiprocessing, it needs no __main__ guard in the user's script
 
             with loky.ProcessPoolExecutor(
-                self.jobs, initializer=_end_with_parent, initargs=[os.getpid()]
+                self.jobs,
+                initializer=_end_with_parent,
+                initargs=[os.getpid()],
+                env=library_threads(1),
             ) as executor:
                 yield executor, lambda: self.jobs
+
+
+def _run_shard(
+    function: Callable[[Shard], Result],
+    cores: int | None,
+    turns: threading.Semaphore | None,
+    shard: Shard,
+) -> Result:
+    with turns or nullcontext(), limit_cores(cores):
+        return function(shard)
+
+
+def _wait_for(future: Future[Result], turns: threading.Semaphore | None) -> Result:
+    if turns is None or future.done():
+        return future.result()
+    turns.release()
+    try:
+        return future.result()
+    finally:
+        turns.acquire()
 
 
 def _end_with_parent(parent: int) -> None:
@@ -117,6 +184,9 @@ def for_ranges(
 
 def read_ahead(items: Iterator[Shard]) -> Iterator[Shard]:
     """Yield `items`, fetching the next on a thread meanwhile. No item may be None."""
+    if available_cores() == 1:
+        yield from items
+        return
     with ThreadPoolExecutor(1) as executor:
         upcoming = executor.submit(next, items, None)
         while (item := upcoming.result()) is not None:

@@ -55,3 +55,9 @@ def commands(group=cli, path=()):
 def test_help_has_an_example(command, bbos):
     example = bbos(*command, "--help").stdout.partition("Example")[2]
     assert " ".join(["bbos-asr", *command]) in example
+
+
+@pytest.mark.parametrize("command", list(commands()), ids=" ".join)
+def test_every_command_can_be_held_to_some_cores(command, bbos):
+    shown = bbos(*command, "--help").stdout
+    assert "--nj" in shown or "Commands:" in shown

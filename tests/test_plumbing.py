@@ -159,6 +159,23 @@ def test_a_cached_kernel_notices_an_edit_to_a_step_in_another_file(tmp_path):
         assert run_python(program, cwd=tmp_path) == f"{value} {compiles}"
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "sys.modules['bbos_asr.kernel_cache'] = None",
+        "import bbos_asr.kernel_cache as cache; cache.rtsys = None",
+        "import numba.core.cpu; del numba.core.cpu.CPUTargetOptions._nrt",
+    ],
+)
+def test_kernels_run_and_are_cached_where_numbas_private_parts_differ(change, tmp_path):
+    (tmp_path / "loops.py").write_text(
+        "from bbos_asr.kernel import tight_kernel\n@tight_kernel\ndef double(x): return 2 * x\n"
+    )
+    program = f"import sys; {change}\nfrom loops import double\n"
+    program += "print(double(21), len(double.stats.cache_hits))"
+    assert [run_python(program, cwd=tmp_path) for _ in range(2)] == ["42 0", "42 1"]
+
+
 def test_help_imports_no_heavy_library():
     program = """
 import sys

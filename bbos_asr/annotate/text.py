@@ -17,7 +17,8 @@ from bbos_asr.annotate.conllu import looks_like_conllu, read_conllu, write_conll
 from bbos_asr.annotate.parser import Parser
 from bbos_asr.annotate.treebank import Treebank, concatenate
 from bbos_asr.errors import BbosError, InputError
-from bbos_asr.io.files import StrPath, cache_dir, check_apart, open_bytes, read_lines, split_words
+from bbos_asr.io.files import StrPath, cache_dir, open_bytes, read_lines, split_words
+from bbos_asr.io.inputs import Inputs
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 from bbos_asr.resources import DEFAULT_PARSER, spacy_folder
@@ -44,7 +45,7 @@ def annotate_file(
     text: StrPath, output: StrPath, workers: Workers | None = None, parser: str = DEFAULT_PARSER
 ) -> None:
     """Write CoNLL-U for a text of one sentence a line, holding only a few shards in memory."""
-    check_apart(output, text)
+    Inputs([text]).protect(output)
     with rereadable(text) as path:
         if is_conllu(path):
             raise InputError("this is CoNLL-U already. Give one sentence a line.", text)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bbos_asr.kernel import Ints
+if TYPE_CHECKING:  # scoring uses this module, and starts sooner without Numba
+    from bbos_asr.kernel import Ints
 
 Integers = NDArray[np.integer[Any]]
 

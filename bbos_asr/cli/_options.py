@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 from bbos_asr.errors import InputError
-from bbos_asr.io.files import check_apart
-from bbos_asr.parallel import Workers, available_cores
+from bbos_asr.io.inputs import Inputs
+from bbos_asr.parallel import Workers
 
 Command = Callable[..., Any]
 
@@ -52,7 +52,8 @@ def output_option(metavar: str, help: str, folder: bool = False) -> Callable[[Co
             if not folder and Path(output).is_dir():  # said now, and not after the long work
                 raise InputError("this is a folder. Name a file to write.", output)
             values = chain(*(v if isinstance(v, tuple) else [v] for v in given.values()))
-            check_apart(output, *(value for value in values if isinstance(value, str)))
+            if Path(output).is_file():  # a folder's files are protected as they are written
+                Inputs(values).protect(output)
             return command(*args, **kwargs)
 
         return with_output
@@ -61,12 +62,11 @@ def output_option(metavar: str, help: str, folder: bool = False) -> Callable[[Co
 
 
 def workers_options(command: Command) -> Command:
-    """Add `--nj` and `--scheduler`, which reach the command as one `workers` argument."""
+    """Add `--scheduler`, which with `--nj` reaches the command as one `workers` argument."""
 
-    @click.option("--nj", type=click.IntRange(min=1), help="Parallel jobs.  [default: all cores]")
     @click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask scheduler.")
     @functools.wraps(command)
-    def with_workers(*args: Any, nj: int | None, scheduler: str | None, **kwargs: Any) -> Any:
-        return command(*args, workers=Workers(nj or available_cores(), scheduler), **kwargs)
+    def with_workers(*args: Any, scheduler: str | None, **kwargs: Any) -> Any:
+        return command(*args, workers=Workers(scheduler=scheduler), **kwargs)
 
     return with_workers

@@ -23,10 +23,7 @@ def command() -> None:
 @click.option("--stories", type=COUNT, help="Use only so many stories.  [default: all]")
 @click.option("--spoken-words", type=COUNT, default=2000, help="Words spoken in each set.")
 @click.option("--vocab-size", type=COUNT, default=20_000, help="Words in the vocabulary.")
-@click.option("--nj", type=COUNT, help="Parallel jobs.  [default: all cores]")
-def demo(
-    output: str, stories: int | None, spoken_words: int, vocab_size: int, nj: int | None
-) -> None:
+def demo(output: str, stories: int | None, spoken_words: int, vocab_size: int) -> None:
     """Reuters newswire, with synthetic speech for dev and test.
 
     \b
@@ -35,9 +32,7 @@ def demo(
     """
     from bbos_asr.data.demo import prepare_demo
 
-    prepare_demo(
-        output, stories=stories, spoken_words=spoken_words, vocab_size=vocab_size, num_jobs=nj
-    )
+    prepare_demo(output, stories=stories, spoken_words=spoken_words, vocab_size=vocab_size)
 
 
 @command.command()

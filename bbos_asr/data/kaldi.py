@@ -14,7 +14,8 @@ from bbos_asr.data.audio import Audio, base_folders, probe_command, probe_file, 
 from bbos_asr.data.folders import Manifests, find_manifests, manifests, read_manifests, write_folder
 from bbos_asr.data.text import write_lines
 from bbos_asr.errors import InputError, require
-from bbos_asr.io.files import StrPath, check_apart, read_lines, split_words
+from bbos_asr.io.files import StrPath, read_lines, split_words
+from bbos_asr.io.inputs import Inputs
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track
 
@@ -192,7 +193,7 @@ def _refuse_in_place(source: StrPath, output: StrPath) -> None:
 
 def prepare_text(transcripts: StrPath, output: StrPath) -> None:
     """Write the sentences of a Kaldi `text` file without their ids."""
-    check_apart(output, transcripts)
+    Inputs([transcripts]).protect(output)
     sentences = [" ".join(split_words(e.value)) for e in _read_table(Path(transcripts)).values()]
     if not any(sentences):
         raise InputError("there are no words. Give an id and its words on each line.", transcripts)

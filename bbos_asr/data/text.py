@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from bbos_asr.errors import InputError
-from bbos_asr.io.files import StrPath, check_apart, read_lines, split_words, write_text
+from bbos_asr.io.files import StrPath, read_lines, split_words, write_text
+from bbos_asr.io.inputs import Inputs
 
 OVERLAP_WORDS = 8
 _RESERVED = {"<s>", "</s>", "<unk>", "<UNK>", "<eps>", "#0"}
@@ -28,7 +29,7 @@ def commonest_words(sentences: Iterable[str], size: int) -> list[str]:
 
 def prepare_vocabulary(text: StrPath, size: int, output: StrPath) -> None:
     """Write the commonest words of a text, one a line."""
-    check_apart(output, text)
+    Inputs([text]).protect(output)
     words = commonest_words((line for _, line in read_lines(text)), size)
     if not words:
         raise InputError("there are no words. Give one sentence a line.", text)

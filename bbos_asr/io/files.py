@@ -89,13 +89,6 @@ def _is_unicode(line: str) -> bool:
     return re.search("[\udc80-\udcff]", line) is None
 
 
-def check_apart(output: StrPath, *inputs: StrPath) -> None:
-    """Refuse to write over a file that the job reads."""
-    files = (path for path in inputs if os.path.isfile(path))  # noqa: PTH113 (any length)
-    if Path(output).is_file() and any(map(Path(output).samefile, files)):
-        raise InputError("this input would be overwritten. Give -o another name.", output)
-
-
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Give a scratch name that replaces `path` only if the block succeeds."""

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from zlib_ng import gzip_ng
 
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
-from bbos_asr.io.scratch import move_in, publishing, scratch_folder
+from bbos_asr.io.inputs import Inputs
+from bbos_asr.io.scratch import staged_folder
 
 RECORD = ".written.json"
 
@@ -24,28 +24,6 @@ def compressed(files: Mapping[str, bytes]) -> dict[str, bytes]:
         name: gzip_ng.compress(content, 1, mtime=0) if name.endswith(".gz") else content
         for name, content in files.items()
     }
-
-
-class Inputs:
-    """What a run reads: files, folders, Kaldi specifiers. Other objects are ignored."""
-
-    def __init__(self, sources: Iterable[object] = ()) -> None:
-        self._paths: set[str] = set()
-        for source in sources:
-            self.add(source)
-
-    def add(self, source: object) -> None:
-        if isinstance(source, str | os.PathLike) and (name := os.fspath(source)) != "-":
-            # Any word of a specifier's command may be a file that it reads.
-            words = [name] if os.path.lexists(name) else re.findall(r"[^\s:|<'\"]+", name)
-            self._paths.update(map(os.path.realpath, words))
-
-    def __contains__(self, path: StrPath) -> bool:
-        return os.path.realpath(path) in self._paths
-
-    def protect(self, output: StrPath) -> None:
-        if output in self and os.path.lexists(output):
-            raise InputError("this input would be overwritten. Give -o another name.", output)
 
 
 class Staging:
@@ -86,7 +64,8 @@ class Staging:
             self.names[name] = header
         check_same_header(self.names[name], header)
 
-    def publish(self, last: str) -> None:
+    def names_to_replace(self, last: str) -> list[str]:
+        """Record this run's files, and list them with those of the run before that should go."""
         folder, earlier = self.folder, self._read_record()
         for name in self.names:
             self._check_free(name)
@@ -96,7 +75,7 @@ class Staging:
         (self._scratch / RECORD).write_text(json.dumps([*self.names, *sorted(kept - edited)]))
         names = sorted([*(stale - kept - edited), *self.names], key=lambda name: name == last)
         # The record goes first, so that a run that is killed here can be run again.
-        move_in(self._scratch, folder, [RECORD, *names])
+        return [RECORD, *names]
 
 
 def check_same_header(first: bytes, header: bytes) -> None:
@@ -117,16 +96,9 @@ def result_folder(
     if folder.exists() and not folder.is_dir():
         raise InputError("this is a file. Name a folder to write.", path)
     protected.protect(folder)
-    is_new = not folder.exists()
-    try:
-        with scratch_folder(folder, "files", path) as scratch:
-            yield (staging := Staging(folder, scratch, protected))
-            with publishing(folder):
-                staging.publish(last)
-    finally:
-        if is_new:
-            with suppress(OSError):
-                folder.rmdir()  # only if it is empty
+    with staged_folder(path, lambda _: staging.names_to_replace(last)) as scratch:
+        staging: Staging = Staging(folder, scratch, protected)
+        yield staging
 
 
 def _modified(path: Path) -> int:

@@ -9,8 +9,8 @@ import os
 import secrets
 import shutil
 import signal
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bbos_asr.errors import BbosError, InputError
@@ -50,7 +50,7 @@ def scratch_folder(parent: Path, label: str, output: str | os.PathLike[str]) -> 
         shutil.rmtree(home, ignore_errors=True)
 
 
-def move_in(scratch: Path, folder: Path, names: Sequence[str]) -> None:
+def _move_in(scratch: Path, folder: Path, names: Sequence[str]) -> None:
     """Remove the files with these names from `folder`, and move in those that `scratch` has.
 
     Old and new files never stand together, and the last name is there only if all the others are.
@@ -69,31 +69,51 @@ def move_in(scratch: Path, folder: Path, names: Sequence[str]) -> None:
 
 
 def check_finished(folder: Path) -> None:
-    """Refuse a folder whose writer was killed in `move_in`, since a part would pass for all."""
+    """Refuse a folder whose writer was killed midway, since a part would pass for all."""
     if (folder / _UNFINISHED).exists():
         raise InputError("the command that writes this folder did not end. Run it again.", folder)
 
 
 @contextmanager
-def write_together(
-    folder: str | os.PathLike[str], *, last: Sequence[str] = (), stale: Sequence[str] = ()
+def staged_folder(
+    folder: str | os.PathLike[str], names_to_replace: Callable[[Path], Sequence[str]]
 ) -> Iterator[Path]:
     """Give a scratch folder, whose files move into `folder` only if the block succeeds.
 
+    `names_to_replace` gets the scratch folder once no other run can change `folder`. It returns
+    the files to move in, in order, together with any old ones to remove.
+    """
+    is_new = not Path(folder).exists()
+    try:
+        with scratch_folder(Path(folder), "files", folder) as scratch:
+            yield scratch
+            with _alone_in(Path(folder)):
+                _move_in(scratch, Path(folder), names_to_replace(scratch))
+    finally:
+        if is_new:
+            with suppress(OSError):
+                Path(folder).rmdir()  # only if it is empty
+
+
+def write_together(
+    folder: str | os.PathLike[str], *, last: Sequence[str] = (), stale: Sequence[str] = ()
+) -> AbstractContextManager[Path]:
+    """A `staged_folder` whose files replace any of the same names.
+
     `last` has the patterns of files that come after the others, and `stale` of old ones to remove.
     """
-    with scratch_folder(Path(folder), "files", folder) as scratch:
-        yield scratch
+
+    def names_to_replace(scratch: Path) -> list[str]:
         paths = {path.relative_to(scratch) for path in scratch.rglob("*") if path.is_file()}
         paths |= {path.relative_to(folder) for each in stale for path in Path(folder).glob(each)}
         ordered = sorted(paths, key=lambda path: [path.match(each) for each in reversed(last)])
-        names = list(map(str, ordered))
-        with publishing(Path(folder)):
-            move_in(scratch, Path(folder), names)
+        return list(map(str, ordered))
+
+    return staged_folder(folder, names_to_replace)
 
 
 @contextmanager
-def publishing(folder: Path) -> Iterator[None]:
+def _alone_in(folder: Path) -> Iterator[None]:
     """Change a folder while no other run does, and to the end even if a signal comes."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -7,12 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from bbos_asr.arrays.states import StateTable, hash_rows
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.corpus import Text, read_on
 from bbos_asr.lm.fields import Fields, check
-from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
+from bbos_asr.lm.model import LanguageModel, RowScorer, Scorer, checked_queries
 from bbos_asr.lm.vocabulary import BOS, KALDI_UNK, UNK, Vocabulary
 
 Optimiser = Literal["em", "powell"]
@@ -36,7 +35,9 @@ class Mixture(LanguageModel):
             raise InputError("mixture weights may not be negative, nor all zero.")
         self.weights = given / given.sum()
         self.vocabulary = _all_words([component.vocabulary for component in self.components])
-        self.exact_merging = all(component.exact_merging for component in self.components)
+        lengths = [component.history_words for component in self.components]
+        self.history_words = None if None in lengths else max(filter(None, lengths), default=0)
+        self.has_few_states = all(component.has_few_states for component in self.components)
         self.tokens_per_batch = min(component.tokens_per_batch for component in self.components)
         self._own_ids = [self._ids_in(component.vocabulary) for component in self.components]
         self._log10_shares = [-np.log10(np.count_nonzero(ids == UNK)) for ids in self._own_ids]
@@ -150,25 +151,29 @@ def _all_words(vocabularies: list[Vocabulary]) -> Vocabulary:
     return Vocabulary(["<unk>" if KALDI_UNK in known else first.words[UNK], *known])
 
 
-class _MixtureScorer(Scorer):
+class _MixtureScorer(RowScorer):
+    """A state is a row of the components' states."""
+
     def __init__(self, mixture: Mixture) -> None:
         self._mixture = mixture
         self._scorers = [component.scorer() for component in mixture.components]
-        self._states = StateTable(len(self._scorers), np.int64)
-        first_rows = np.array([(scorer.start, scorer.no_history) for scorer in self._scorers]).T
-        self.start, self.no_history = self._states.add(first_rows).tolist()
+        super().__init__(
+            start=np.array([scorer.start for scorer in self._scorers], np.int64),
+            no_history=np.array([scorer.no_history for scorer in self._scorers], np.int64),
+        )
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
-        states, words = checked_queries(states, words, len(self._states), self._mixture.vocabulary)
-        rows, log10_probs = self._states[states], np.empty((len(self._scorers), len(words)))
+        states, words = checked_queries(states, words, len(self.states), self._mixture.vocabulary)
+        rows, log10_probs = self.states[states], np.empty((len(self._scorers), len(words)))
         for index, scorer in enumerate(self._scorers):
             own, log10_share = self._mixture.for_component(index, words)
             log10_probs[index], rows[:, index] = scorer.advance(rows[:, index], own)
             log10_probs[index] += log10_share
-        return interpolate(log10_probs, self._mixture.weights), self._states.add(rows)
+        return interpolate(log10_probs, self._mixture.weights), self.states.numbers(rows)
 
-    def merge_keys(self, states: Ints) -> Ints:
-        rows = self._states[states]
+    def keep_only(self, states: Ints) -> Ints:
+        rows = self.states[states]
         for index, scorer in enumerate(self._scorers):
-            rows[:, index] = scorer.merge_keys(np.ascontiguousarray(rows[:, index]))
-        return hash_rows(rows)
+            rows[:, index] = scorer.keep_only(rows[:, index])
+        self._start_over()
+        return self.states.numbers(rows)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 
 import numpy as np
 
+from bbos_asr.arrays.hashing import RowIndex
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.corpus import split_sentences
@@ -21,12 +23,15 @@ IMPOSSIBLE_LOG10_PROB = -99.0
 LOG10_PROB_OF_UNLISTED = -100.0
 """What an unknown word gets from a model without one, as in KenLM."""
 
+_WORDS_BETWEEN_FORGETTING = 256
+
 
 class Scorer(ABC):
     """Maps (state, word) to (log probability, next state), a batch at a time.
 
-    States are int64 handles that mean something to this scorer alone. A scorer may keep every
-    state that it has given out, so take a new one for each batch of work and for each thread.
+    States are int64 handles that mean something to this scorer alone, and equal states have equal
+    handles. A scorer is for one thread. It keeps the states that it gives out, so a long job calls
+    `keep_only` now and then, or takes a new scorer for each batch.
     """
 
     start: int
@@ -42,12 +47,8 @@ class Scorer(ABC):
         `words` are int32 ids in the model's vocabulary; `EOS` ends a sentence.
         """
 
-    def merge_keys(self, states: Ints) -> Ints:
-        """int64 keys that are equal where a search may keep one state in place of several.
-
-        That loses nothing if the model has `exact_merging`. Otherwise such states share their
-        last few words, and the search should keep the state of the better path.
-        """
+    def keep_only(self, states: Ints) -> Ints:
+        """Forget all other states, but for `start` and `no_history`. Return new handles."""
         return states
 
 
@@ -56,8 +57,14 @@ class LanguageModel(ABC):
 
     vocabulary: Vocabulary
 
-    exact_merging: bool = True
-    """Whether states with equal `Scorer.merge_keys` score every continuation alike."""
+    history_words: int | None = None
+    """How many of the last words the next one can depend on. None if there is no bound."""
+
+    has_few_states: bool = False
+    """Whether its states are only the histories that it lists, as a back-off model's are.
+
+    A search can then keep every state that it reaches. With other models it has to prune.
+    """
 
     tokens_per_batch: int = 1 << 15
 
@@ -83,10 +90,14 @@ class LanguageModel(ABC):
         scorer, log10_probs = self.scorer(), np.zeros(len(tokens))
         at = np.flatnonzero(tokens == BOS) + 1
         states: Ints = np.full(len(at), scorer.start, np.int64)
-        while len(at):
+        for position in itertools.count(1):
+            if len(at) == 0:
+                break
             log10_probs[at], states = scorer.advance(states, tokens[at])
             unfinished = tokens[at] != EOS
             at, states = at[unfinished] + 1, states[unfinished]
+            if position % _WORDS_BETWEEN_FORGETTING == 0:
+                states = scorer.keep_only(states)
         return log10_probs
 
     def seen_ngrams(self, order: int) -> list[Ints]:
@@ -104,6 +115,23 @@ class LanguageModel(ABC):
     def from_fields(cls, fields: Fields) -> LanguageModel:
         """The inverse of `to_fields`. It raises ValueError unless the kernels can trust them."""
         raise ValueError(f"a {cls.__name__} is never stored")
+
+
+class RowScorer(Scorer):
+    """A scorer whose state is a row of integers, such as the last few words."""
+
+    def __init__(self, start: Ints, no_history: Ints) -> None:
+        self._first_rows = np.array([start, no_history])
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.states = RowIndex(self._first_rows.shape[1], self._first_rows.dtype)
+        self.start, self.no_history = self.states.numbers(self._first_rows).tolist()
+
+    def keep_only(self, states: Ints) -> Ints:
+        rows = self.states[states]
+        self._start_over()
+        return self.states.numbers(rows)
 
 
 def checked_queries(

@@ -6,13 +6,9 @@ from abc import abstractmethod
 
 import numpy as np
 
-from bbos_asr.arrays.states import StateTable, hash_rows
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
+from bbos_asr.lm.model import LanguageModel, RowScorer, Scorer, checked_queries
 from bbos_asr.lm.vocabulary import BOS
-
-MERGED_WORDS = 3
-"""A search merges paths that end in this many equal words. Earlier ones matter little."""
 
 NOT_KNOWN = -1
 """A word before those that a `Scorer.no_history` state has seen."""
@@ -35,14 +31,6 @@ def windows(tokens: Ints, history_words: int) -> Ints:
 class WindowModel(LanguageModel):
     history_words: int
 
-    @property
-    def order(self) -> int:
-        return self.history_words + 1
-
-    @property
-    def exact_merging(self) -> bool:  # type: ignore[override]
-        return self.history_words <= MERGED_WORDS
-
     @abstractmethod
     def window_probs(self, rows: Ints) -> Floats:
         """P(row[0] | row[1:]) for rows as `windows` gives them, which may be longer than needed."""
@@ -60,17 +48,15 @@ def _log10(probs: Floats) -> Floats:
     return np.log10(np.maximum(probs, 1e-99))
 
 
-class _WindowScorer(Scorer):
+class _WindowScorer(RowScorer):
     def __init__(self, model: WindowModel) -> None:
         self._model = model
-        self._histories = StateTable(model.history_words, np.int32)
-        first_rows = np.array([[BOS], [NOT_KNOWN]]).repeat(model.history_words, axis=1)
-        self.start, self.no_history = self._histories.add(first_rows).tolist()
+        super().__init__(
+            start=np.full(model.history_words, BOS, np.int32),
+            no_history=np.full(model.history_words, NOT_KNOWN, np.int32),
+        )
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
-        states, words = checked_queries(states, words, len(self._histories), self._model.vocabulary)
-        rows = np.column_stack([words, self._histories[states]])
-        return _log10(self._model.window_probs(rows)), self._histories.add(rows[:, :-1])
-
-    def merge_keys(self, states: Ints) -> Ints:
-        return hash_rows(self._histories[states][:, :MERGED_WORDS])
+        states, words = checked_queries(states, words, len(self.states), self._model.vocabulary)
+        rows = np.column_stack([words, self.states[states]])
+        return _log10(self._model.window_probs(rows)), self.states.numbers(rows[:, :-1])

@@ -41,7 +41,8 @@ elif [[ $engine == k2 ]]; then
 fi
 
 enter_work_dir "${work_dir:-${BBOS_ASR_ROOT:-$recipe}}"
-jobs=(${nj:+--nj "$nj"} ${scheduler:+--scheduler "$scheduler"})
+[[ $nj ]] && export BBOS_ASR_NJ=$nj
+jobs=(${scheduler:+--scheduler "$scheduler"})
 data=data/$corpus
 dev=$data/dev test=$data/test
 if [[ $corpus == wsj ]]; then
@@ -68,7 +69,7 @@ import_speech() {
 if in_stage 1 "data"; then
   case $corpus in
     demo)
-      step bbos-asr prepare demo ${demo_stories:+--stories "$demo_stories"} ${nj:+--nj "$nj"} \
+      step bbos-asr prepare demo ${demo_stories:+--stories "$demo_stories"} \
         --spoken-words "$demo_spoken_words" --vocab-size "$vocab_size" -o $data
       ;;
     wsj)

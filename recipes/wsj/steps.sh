@@ -52,7 +52,7 @@ describe() {
   echo "$version"
   while (($#)); do
     case $1 in
-      --nj | --scheduler) shift ;;
+      --scheduler) shift ;;
       */*) echo "$1" && if [[ -e $1 ]]; then fingerprint "$1"; fi ;;
       *) echo "$1" ;;
     esac

@@ -106,12 +106,11 @@ def edit_distance(first, second):
 
 
 class ToyModel(LanguageModel):
-    """Scores by a hash of the last `memory` words. States merge on the last `merge_on` words."""
+    """Scores by a hash of the last `memory` words."""
 
-    def __init__(self, memory, merge_on=None, words=WORDS, seed=0):
+    def __init__(self, memory, has_few_states=True, words=WORDS, seed=0):
         self.vocabulary, self.memory, self.seed = Vocabulary(words), memory, seed
-        self.merge_on = memory if merge_on is None else merge_on
-        self.exact_merging = self.merge_on == memory
+        self.history_words, self.has_few_states = memory, has_few_states
         self.queries = []
 
     def log10_prob(self, history, word):
@@ -126,23 +125,18 @@ class ToyModel(LanguageModel):
 
 
 class _ToyScorer(Scorer):
-    """Gives out a new handle for every query, as a model with dense states does."""
-
     start = 0
 
     def __init__(self, model):
-        self.model, self.histories, self.keys = model, [()], {}
+        self.model, self.handles = model, {(): 0}
 
     def advance(self, states, words):
-        pairs = [(self.histories[s], w) for s, w in zip(states, words.tolist(), strict=True)]
+        histories = list(self.handles)
+        pairs = [(histories[s], w) for s, w in zip(states, words.tolist(), strict=True)]
         self.model.queries += pairs
-        self.histories += [(*history, word) for history, word in pairs]
-        handles = np.arange(len(self.histories) - len(pairs), len(self.histories))
-        return np.array([self.model.log10_prob(*pair) for pair in pairs]), handles
-
-    def merge_keys(self, states):
-        ends = [self.histories[state][-self.model.merge_on :] for state in states]
-        return np.array([self.keys.setdefault(end, len(self.keys)) for end in ends], np.int64)
+        following = [(*history, word)[-self.model.memory :] for history, word in pairs]
+        handles = [self.handles.setdefault(history, len(self.handles)) for history in following]
+        return np.array([self.model.log10_prob(*pair) for pair in pairs]), np.array(handles)
 
 
 def read_hypotheses(path):

@@ -23,7 +23,8 @@ from bbos_asr.decode.search.nbest import nbest_paths
 from bbos_asr.decode.search.paths import list_entries, prune
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, atomic_path, write_bytes
-from bbos_asr.io.result_folder import Inputs, check_same_header, compressed, result_folder
+from bbos_asr.io.inputs import Inputs
+from bbos_asr.io.result_folder import check_same_header, compressed, result_folder
 from bbos_asr.io.symbols import write_symbols
 from bbos_asr.io.torch_files import write_tensors
 from bbos_asr.parallel import Workers

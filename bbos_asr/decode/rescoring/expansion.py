@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbos_asr.arrays.growing import Growing, RowIndex
+from bbos_asr.arrays.growing import Growing
+from bbos_asr.arrays.hashing import RowIndex
 from bbos_asr.arrays.ragged import owners, spans
 from bbos_asr.decode.lattice.lattices import FINAL, Lattices
 from bbos_asr.decode.lattice.topology import END

@@ -27,7 +27,7 @@ def are_end_to_end_lists(lattices: Lattices) -> bool:
 
 def wants_unigram(models: Sequence[LanguageModel], lattices: Lattices) -> bool:
     """Beside a model that is a unigram itself, the column would only repeat another."""
-    return are_end_to_end_lists(lattices) and all(getattr(lm, "order", 2) > 1 for lm in models)
+    return are_end_to_end_lists(lattices) and all(lm.history_words != 0 for lm in models)
 
 
 def unigram_cost(terms: Sequence[Term], lattices: Lattices) -> Floats:

@@ -8,16 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbos_asr.arrays.growing import Growing, RowIndex
+from bbos_asr.arrays.growing import Growing
+from bbos_asr.arrays.hashing import RowIndex
 from bbos_asr.decode.lattice.lattices import EPSILON
 from bbos_asr.kernel import Ints
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
 from bbos_asr.lm.vocabulary import EOS, UNK
 
 MERGE_WORDS = 6
-"""How many last words two paths must share to merge, if a model's keys are not exact.
+"""The longest history that a search tells apart, unless a model has few states.
 
-Hidden tags remember far more than the last two words, and a beam keeps the cost of this low.
+Paths that meet with equal states always merge, which loses nothing. Under a model that remembers
+more than this, those with the same last words merge too, and keep the better path's state.
 """
 
 
@@ -44,11 +46,13 @@ class LmProduct:
         self._terms = terms
         self._scorers = [term.model.scorer() for term in terms]
         self._word_ids = [np.append(term.word_ids, EOS).astype(np.int32) for term in terms]
-        self.exact = all(term.model.exact_merging for term in terms)
+        self.exact = all(term.model.has_few_states for term in terms)
+        """Whether a search can keep every state, and so needs no beam."""
+        self._is_told_apart = np.array([_states_are_told_apart(term.model) for term in terms], bool)
         self._asked = RowIndex(2)
-        self._states, self._groups = RowIndex(len(terms)), RowIndex(len(terms) + MERGE_WORDS)
+        self._states = RowIndex(len(terms))
+        self._groups = RowIndex(self._is_told_apart.sum() + MERGE_WORDS)
         self._last_words = Growing(np.int64, MERGE_WORDS)
-        self._handles = [Growing(np.int64) for _ in terms]
         self.group = Growing(np.int64)
         """For each state, a number that it shares with the states that may stand in for it."""
         self.next_state = Growing(np.int64)
@@ -79,7 +83,7 @@ class LmProduct:
             if len(scored):
                 ids = self._word_ids[k][scored_words]
                 log10_prob, following = self._scorers[k].advance(
-                    self._handles[k].values[scored_states], ids
+                    self._states.rows[scored_states, k], ids
                 )
                 cost[scored] = log10_prob * -math.log(10)
                 ruled_out = ~(log10_prob > IMPOSSIBLE_LOG10_PROB)
@@ -102,20 +106,17 @@ class LmProduct:
         self.weighted_cost.extend(weighted)
 
     def _add_states(self, handles: list[Ints], last_words_of: Callable[[Ints], Ints]) -> Ints:
-        keys = [s.merge_keys(states) for s, states in zip(self._scorers, handles, strict=True)]
-        identities = [
-            keys[k] if term.model.exact_merging else handles[k]
-            for k, term in enumerate(self._terms)
-        ]
-        states, new = self._states.add(np.column_stack(identities))
-        for kept, given in zip(self._handles, handles, strict=True):
-            kept.extend(given[new])
-        if self.exact:
+        states, new = self._states.add(np.column_stack(handles))
+        if self._is_told_apart.all():
             self.group.extend(states[new])
         else:
             last_words = last_words_of(new)
             self._last_words.extend(last_words)
-            self.group.extend(
-                self._groups.add(np.hstack((np.column_stack(keys)[new], last_words)))[0]
-            )
+            told_apart = self._states[states[new]][:, self._is_told_apart]
+            self.group.extend(self._groups.numbers(np.hstack((told_apart, last_words))))
         return states
+
+
+def _states_are_told_apart(model: LanguageModel) -> bool:
+    remembers_little = model.history_words is not None and model.history_words <= MERGE_WORDS
+    return model.has_few_states or remembers_little

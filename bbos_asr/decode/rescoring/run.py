@@ -28,7 +28,8 @@ from bbos_asr.decode.rescoring.outputs import HYPOTHESES, Job, Outputs
 from bbos_asr.decode.rescoring.rescorer import Notes, Rescorer
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
-from bbos_asr.io.result_folder import Inputs, result_folder
+from bbos_asr.io.inputs import Inputs
+from bbos_asr.io.result_folder import result_folder
 from bbos_asr.io.symbols import write_symbols
 from bbos_asr.io.torch_files import write_tensors
 from bbos_asr.parallel import Workers

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.arrays.states import hash_rows
+from bbos_asr.arrays.hashing import hash_rows
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.classes.columns import PREDICTED, stored_maps, words_back
 from bbos_asr.lm.classes.experts import Expert, add_scores, reaches

@@ -40,7 +40,7 @@ def compile_ngrams(
         raise InputError("a grammar does not list its n-grams. Give the model that it came from.")
     ngrams = [leaf for leaf in leaves if isinstance(leaf, NgramModel)]
     if len(ngrams) < len(leaves):
-        own_order = max(getattr(leaf, "order", DEFAULT_ORDER) for leaf in leaves)
+        own_order = DEFAULT_ORDER if model.history_words is None else model.history_words + 1
         return _approximated(model, order or min(own_order, DEFAULT_ORDER), max_ngrams)
     if not isinstance(model, NgramModel):
         model = fit_ngrams(model, union_of_ngrams(ngrams, model.vocabulary))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.arrays.growing import RowIndex
+from bbos_asr.arrays.hashing import RowIndex
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints, inline, kernel
 from bbos_asr.lm.fst.grammar import Grammar, GrammarArrays, find_arc
@@ -26,6 +26,8 @@ _MAX_DEPTH = 32
 
 class EpsilonGrammar(LanguageModel):
     """Gives a sentence its cheapest path through `grammar`, or -inf if it has none."""
+
+    has_few_states = True
 
     def __init__(self, grammar: Grammar) -> None:
         self.vocabulary = grammar.vocabulary

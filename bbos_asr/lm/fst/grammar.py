@@ -45,6 +45,12 @@ class Grammar(LanguageModel):
     backoff_state: Ints  # per state, or -1. Back-off arcs form no cycle.
     backoff_cost: Floats
 
+    has_few_states = True
+
+    def __post_init__(self) -> None:
+        # A state's history may be of any length, unless there is one state alone.
+        self.history_words = 0 if len(self.backoff_state) == 1 else None
+
     @property
     def arrays(self) -> GrammarArrays:
         return GrammarArrays(*(getattr(self, name) for name in GrammarArrays._fields))

@@ -24,7 +24,11 @@ class NgramModel(LanguageModel):
     log10_prob: Floats  # float32, per node
     log10_backoff: Floats  # float32, per history
 
+    has_few_states = True
     tokens_per_batch = 1 << 20
+
+    def __post_init__(self) -> None:
+        self.history_words = self.order - 1
 
     @property
     def order(self) -> int:

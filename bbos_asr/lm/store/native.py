@@ -98,7 +98,13 @@ class _Encoder:
         if isinstance(value, LanguageModel):
             fields = self.encode(value.to_fields())
             kinds = {name: kind for kind, name in _KINDS.items()}
-            return {"$model": kinds[f"{type(value).__module__}.{type(value).__name__}"], **fields}
+            kind = kinds.get(f"{type(value).__module__}.{type(value).__name__}")
+            if kind is None:
+                raise InputError(
+                    f"the native store knows no {type(value).__name__}, so it could not be opened "
+                    "again. Save it as ARPA or as a grammar, or add its kind to the store."
+                )
+            return {"$model": kind, **fields}
         if isinstance(value, Vocabulary):
             return {"$vocabulary": self._add_vocabulary(value)}
         if isinstance(value, np.ndarray):

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.arrays.states import StateTable, hash_rows
+from bbos_asr.arrays.growing import Growing
+from bbos_asr.arrays.hashing import RowIndex, hash_rows
+from bbos_asr.arrays.ragged import offsets, spans
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.estimation.chain import ChainTable
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
@@ -26,7 +28,6 @@ MAX_ORDER = 5
 MAX_BEAM = 256
 _CELLS_PER_CALL = 1 << 16
 _NO_NOISE = np.ones(1)
-_PARENT, _WORD, _FIRST_ROW, _SIZE = range(4)
 
 
 class Chain(NamedTuple):
@@ -62,8 +63,6 @@ class SuperArvModel(LanguageModel):
     short: list[Factors] = field(default_factory=list)
     """For states that know only 0, 1 and 2 words, as compiling asks for. The lower levels of a
     whole chain are no stand-in: Kneser-Ney makes them far too flat."""
-
-    exact_merging = False
 
     @cached_property
     def tag_probs(self) -> Floats:
@@ -204,46 +203,57 @@ class SuperArvScorer(Scorer):
 
     def __init__(self, model: SuperArvModel, rng: np.random.Generator | None = None) -> None:
         self._model, self._rng, self._lags = model, rng, model.order - 1
-        self._rows = StateTable(2 * self._lags, np.int32)
-        self._weight, self._previous = StateTable(1, np.float64), StateTable(1, np.int64)
-        self._states = StateTable(4, np.int64)
-        self.start, self.no_history = self._states.add(
-            np.array([[0, BOS, 0, 1], [1, -1, 1, 1]])
-        ).tolist()
-        self._rows.add(np.array([[BOS, START_TAG], [-1, -1]]).repeat(self._lags, axis=1))
-        self._weight.add(np.ones((2, 1)))
-        self._previous.add(np.zeros((2, 1)))
+        first_rows = np.array([[BOS, START_TAG], [-1, -1]]).repeat(self._lags, axis=1)
+        self.start, self.no_history = self._start_over(np.ones(2, np.int64), first_rows, np.ones(2))
+
+    def _start_over(self, sizes: Ints, rows: Ints, weights: Floats) -> list[int]:
+        """Hold these beams and no others, as states with no parent. Return their handles."""
+        self._parent_and_word = RowIndex(2)
+        self._first_row, self._size = Growing(np.int64), Growing(np.int64)
+        self._first_row.extend(offsets(sizes)[:-1])
+        self._size.extend(sizes)
+        self._rows = Growing(np.int32, 2 * self._lags)
+        self._weight, self._previous = Growing(np.float64), Growing(np.int64)
+        self._rows.extend(rows)
+        self._weight.extend(weights)
+        self._previous.grow(len(rows), 0)
+        no_parents = np.column_stack([~np.arange(len(sizes)), np.zeros_like(sizes)])
+        return self._parent_and_word.numbers(no_parents).tolist()
+
+    def keep_only(self, states: Ints) -> Ints:
+        kept, place = np.unique([self.start, self.no_history, *states], return_inverse=True)
+        first_row, size = self.beams(kept)
+        rows = spans(first_row, size)
+        self._start_over(size, self._rows.values[rows], self._weight.values[rows])
+        return place[2:]
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
-        states, words = checked_queries(states, words, len(self._states), self._model.vocabulary)
-        unopened = np.zeros(len(states), np.int64)
-        next_states = self._states.add(np.column_stack([states, words, unopened, unopened]))
+        states, words = checked_queries(states, words, len(self._size), self._model.vocabulary)
+        # Each sentence's draw of tags is its own, so two that begin alike share no state then.
+        draw = 0 if self._rng is None else np.arange(len(words)) << 32
+        next_states = self._parent_and_word.numbers(np.column_stack([states, words + draw]))
+        self._first_row.grow(len(self._parent_and_word), 0)
+        self._size.grow(len(self._parent_and_word), 0)
         # Where many words are asked of each state, few of the next states will be used.
         runs = np.count_nonzero(np.diff(states)) + 1
         probs = self._step(states, words, next_states if len(states) <= 3 * runs else None)
         return np.log10(np.maximum(probs, 1e-99)), next_states
 
-    def merge_keys(self, states: Ints) -> Ints:
-        words = np.empty((len(states), self._lags), np.int64)
-        for lag in range(words.shape[1]):
-            states, words[:, lag] = self._states[states][:, [_PARENT, _WORD]].T
-        return hash_rows(words)
-
     def beams(self, states: Ints) -> tuple[Ints, Ints]:
         """Each state's first row and number of rows."""
-        closed = np.unique(states[self._states.rows[states, _SIZE] == 0])
+        closed = np.unique(states[self._size.values[states] == 0])
         if len(closed):
-            parents, words = self._states[closed].T[:2]
+            parents, words = self._parent_and_word[closed].T
             self._step(parents, words.astype(np.int32), closed)
-        return self._states.rows[states, _FIRST_ROW], self._states.rows[states, _SIZE]
+        return self._first_row.values[states], self._size.values[states]
 
     def step_back(self, rows: Ints) -> tuple[Ints, Ints]:
         """Each hypothesis's last tag, and the hypothesis that it continues."""
-        return self._rows.rows[rows, self._lags], self._previous.rows[rows, 0]
+        return self._rows.values[rows, self._lags], self._previous.values[rows]
 
     def _step(self, states: Ints, words: Ints, to_open: Ints | None) -> Floats:
         first_row, size = self.beams(states)
-        known = (self._rows[first_row][:, : self._lags] >= 0).sum(axis=1)
+        known = (self._rows.values[first_row, : self._lags] >= 0).sum(axis=1)
         if len(known) and known.min() < known.max():
             probs = np.empty(len(words))
             for at in (known == known.min(), known != known.min()):
@@ -268,13 +278,13 @@ class SuperArvScorer(Scorer):
 
     def _joint_probs(self, queries: Queries, factors: Factors) -> Floats:
         """P(hypothesis, tag, word) in each cell."""
-        model, rows = self._model, self._rows.rows
+        model, rows = self._model, self._rows.values
         trellis = lay_out(queries, model.lexicon, len(model.tags))
         of_tag, base = np.zeros(len(trellis.pair_tag)), model.tag_probs.take(trellis.pair_tag)
         for columns, _, table, weight in factors.tag_chains:
             paths = find_paths(table, column_values(columns, model.maps, rows, trellis.row))
             of_tag += weight * find_probs(table, paths, trellis.pair_row, trellis.pair_tag, base)
-        of_tag *= self._weight.rows.take(trellis.row.take(trellis.pair_row))
+        of_tag *= self._weight.values.take(trellis.row.take(trellis.pair_row))
         # A chain that reads no earlier tags has one answer for a whole beam.
         ones = np.ones_like(queries.size)
         narrow = Queries(
@@ -294,7 +304,7 @@ class SuperArvScorer(Scorer):
         for columns, target_map, table, weight in factors.word_chains:
             if (columns[:, 1] >= self._lags).any() == reading_tags:
                 rows = trellis.row.take(trellis.pair_row)
-                values = column_values(columns, self._model.maps, self._rows.rows, rows)
+                values = column_values(columns, self._model.maps, self._rows.values, rows)
                 paths = find_paths(table, np.vstack([trellis.pair_tag, values]))
                 target, base, share = self._model.targets[target_map].of(trellis.entry)
                 out += weight * share * find_probs(table, paths, trellis.pair, target, base)
@@ -317,14 +327,14 @@ class SuperArvScorer(Scorer):
             joint,
             model.lexicon,
             model.remembered,
-            self._rows.rows,
+            self._rows.values,
             model.min_share,
             _NO_NOISE if self._rng is None else 1 / self._rng.exponential(size=len(joint)),
             Scratch.of(model.beam),
             beams,
         )
-        self._states.rows[states, _FIRST_ROW] = len(self._rows) + beams.size.cumsum() - beams.size
-        self._states.rows[states, _SIZE] = beams.size
-        self._rows.add(beams.rows[:filled])
-        self._weight.add(beams.weight[:filled, None])
-        self._previous.add(beams.previous[:filled, None])
+        self._first_row.values[states] = len(self._rows) + offsets(beams.size)[:-1]
+        self._size.values[states] = beams.size
+        self._rows.extend(beams.rows[:filled])
+        self._weight.extend(beams.weight[:filled])
+        self._previous.extend(beams.previous[:filled])

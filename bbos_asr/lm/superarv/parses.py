@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bbos_asr.annotate.treebank import ROOT, Treebank, concatenate
-from bbos_asr.arrays.states import hash_rows
+from bbos_asr.arrays.hashing import hash_rows
 from bbos_asr.errors import InputError
 from bbos_asr.lm.superarv.roles import is_one_of
 

@@ -90,7 +90,7 @@ def test_exact_models_rescore_every_path(scratch, engine, graphs):
 @given(batches, st.sampled_from([{}, {"beam": 0.5}, {"max_arcs": 5}]))
 def test_the_best_path_keeps_its_true_score_under_any_pruning(scratch, library, graphs, limits):
     library("k2")
-    model, lattices = ToyModel(99, merge_on=1), load(graphs, scratch)
+    model, lattices = ToyModel(99, has_few_states=False), load(graphs, scratch)
     weights, results = Weights(2.5, 0.25, {"lm1": 1.0}), []
     for engine in ("native", "k2"):
         rescorer = Rescorer([model], engine=engine, graph_costs="keep", **limits)
@@ -105,7 +105,7 @@ def test_the_best_path_keeps_its_true_score_under_any_pruning(scratch, library, 
 
 @given(batches)
 def test_lists_are_scored_exactly_by_any_model(scratch, engine, graphs):
-    model, lattices = ToyModel(99, merge_on=1), load(graphs, scratch)
+    model, lattices = ToyModel(99, has_few_states=False), load(graphs, scratch)
     lists = nbest_paths(lattices, WEIGHTS.cost(lattices.arcs), 8).as_lists()
     rescorer = Rescorer([model], engine=engine, graph_costs="drop", beam=0.01, max_arcs=1)
     rescored, _ = rescorer(lists, Weights(1, 0, {"lm1": 1.0}))
@@ -119,7 +119,7 @@ def test_paths_merge_on_their_last_words_and_keep_the_better_state(scratch, engi
     chain = [(i, i + 1, "C", 0, 0, ()) for i in range(1, 20)]
     fork = [(0, 1, "A", 0, 3, ()), (0, 1, "B", 0, 0, ())]
     lattices = load([[*fork, *chain, (20, None, "<eps>", 0, 0, ())]], scratch)
-    model, weights = ToyModel(99, merge_on=1), Weights(0.01, 0, {"lm1": 1.0})
+    model, weights = ToyModel(99, has_few_states=False), Weights(0.01, 0, {"lm1": 1.0})
     rescorer = Rescorer([model], engine=engine)
     rescored, _ = rescorer(lattices, weights)
     assert len(rescored.arcs) == len(lattices.arcs) + MERGE_WORDS

@@ -124,14 +124,21 @@ def test_scores_do_not_depend_on_the_batch(model, monkeypatch):
     assert len(model.scorer().advance(np.zeros(0, int), np.zeros(0, int))[0]) == 0
 
 
-def test_states_merge_on_their_last_words():
+def test_equal_histories_get_equal_handles():
     model = train(3)
     scorer = model.scorer()
     states = np.full(3, scorer.start)
-    for words in (["THE", "DUCK", "THE"], ["FISH", "FISH", "DUCK"], ["SAW"] * 3):
+    for words in (["THE", "THE", "THE"], ["FISH", "FISH", "DUCK"], ["SAW"] * 3):
         states = scorer.advance(states, model.vocabulary.ids(words))[1]
-    first, second, third = scorer.merge_keys(states)
+    first, second, third = states
     assert first == second != third
+
+
+def test_forgetting_states_changes_no_score(monkeypatch):
+    model = train(3)
+    remembering = score_sentences(model, DEV)
+    monkeypatch.setattr("bbos_asr.lm.model._WORDS_BETWEEN_FORGETTING", 1)
+    assert score_sentences(model, DEV) == pytest.approx(remembering)
 
 
 def test_seen_ngrams_are_those_of_the_text():
