@@ -15,8 +15,8 @@ DOTTED_WORDS = frozenset(
     ["mr", "mrs", "ms", "messrs", "dr", "st", "jr", "sr", "inc", "corp", "co", "cos", "ltd", "vs"]
 )
 
-_IDEOGRAPH = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_IDEOGRAPH}]|[^\s{_IDEOGRAPH}]+")
+IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{IDEOGRAPHS}]|[^\s{IDEOGRAPHS}]+")
 _CLOSING = r"""["'”’»)\]]*(?!\S)"""
 _PAUSE_MARK = re.compile(rf"[,;?!…]{_CLOSING}|[，。？！、；।؟،۔።]")
 _WORD_WITH_STOP = re.compile(rf"(?<!\S)(\S*)\.{_CLOSING}")

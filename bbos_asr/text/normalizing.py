@@ -1,0 +1,87 @@
+"""A whole text in spoken form, one sentence a line."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import statistics
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Literal
+
+from bbos_asr.errors import InputError
+from bbos_asr.io.files import StrPath, check_apart, write_text
+from bbos_asr.text.prose import IDEOGRAPHS, is_english, is_formatted, sample_lines
+from bbos_asr.text.reading import text_lines
+from bbos_asr.text.sentences import unwrapped, wrapping_width
+from bbos_asr.text.spoken import Case, SpokenForm
+
+Language = Literal["auto", "english", "other"]
+
+SAMPLED_FIRST_LINES = 20_000
+_CHARACTERS_OF_A_LONG_WORD = 3
+
+
+def normalize(
+    text: StrPath,
+    output: StrPath,
+    case: Literal["upper", "lower"] | None = None,
+    language: Language = "auto",
+) -> None:
+    """Write a text in spoken form, one sentence a line, with its blank lines between documents.
+
+    Args:
+        text: Prose, or transcripts in a form such as a manifest.
+        output: The file to write.
+        case: By default upper for English, and lower for other languages.
+        language: `other` only removes case and punctuation. `auto` judges by the words.
+    """
+    if case not in ("upper", "lower", None):
+        raise InputError(f"the case is 'upper' or 'lower', not {case!r}.")
+    if language not in ("auto", "english", "other"):
+        raise InputError(f"the language is 'auto', 'english' or 'other', not {language!r}.")
+    check_apart(output, text)
+    first_lines, lines = with_first_lines(text_lines(text))
+    form = spoken_form_for(first_lines, case, language=language)
+    sentences = spoken_sentences(lines, first_lines, form)
+    if (first := next(sentences, None)) is None:
+        raise InputError("there are no words.", text)
+    with write_text(output) as stream:
+        stream.writelines(f"{sentence}\n" for sentence in itertools.chain([first], sentences))
+
+
+def with_first_lines(lines: Iterable[str]) -> tuple[list[str], Iterator[str]]:
+    """Enough of the lines to judge a text by, and then all of them. They are read once."""
+    lines = iter(lines)
+    first_lines = list(itertools.islice(lines, SAMPLED_FIRST_LINES))
+    return first_lines, itertools.chain(first_lines, lines)
+
+
+def spoken_form_for(
+    sample: Sequence[str],
+    case: Case | None = None,
+    known: Container[str] = (),
+    language: Language = "auto",
+) -> SpokenForm:
+    """The spoken form that suits the language of some lines. `SpokenForm` explains the rest."""
+    english = is_english(sample) if language == "auto" else language == "english"
+    runs = re.findall(f"[{IDEOGRAPHS}]+", " ".join(sample_lines(sample)))
+    is_unsegmented = bool(runs) and statistics.mean(map(len, runs)) > _CHARACTERS_OF_A_LONG_WORD
+    # Outside English, capitals lose letters: Straße and Strasse are both STRASSE.
+    case = case or ("upper" if english else "lower")
+    return SpokenForm(case, english, known, by_character=is_unsegmented)
+
+
+def spoken_sentences(
+    lines: Iterable[str], sample: Sequence[str], form: SpokenForm
+) -> Iterator[str]:
+    """The sentences of stripped lines, with an empty one wherever blank lines part two of them."""
+    if is_formatted(sample) and (width := wrapping_width(sample)):
+        lines = unwrapped(lines, width)
+    has_started = follows_blank = False
+    for line in lines:
+        follows_blank |= not line
+        for sentence in form.sentences(line):
+            if has_started and follows_blank:
+                yield ""
+            yield sentence
+            has_started, follows_blank = True, False
