@@ -9,7 +9,8 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Literal
 
 from bbos_asr.errors import InputError
-from bbos_asr.io.files import StrPath, check_apart, write_text
+from bbos_asr.io.files import StrPath, write_text
+from bbos_asr.io.inputs import Inputs
 from bbos_asr.text.prose import IDEOGRAPHS, is_english, is_formatted, sample_lines
 from bbos_asr.text.reading import text_lines
 from bbos_asr.text.sentences import unwrapped, wrapping_width
@@ -39,7 +40,7 @@ def normalize(
         raise InputError(f"the case is 'upper' or 'lower', not {case!r}.")
     if language not in ("auto", "english", "other"):
         raise InputError(f"the language is 'auto', 'english' or 'other', not {language!r}.")
-    check_apart(output, text)
+    Inputs([text]).protect(output)
     first_lines, lines = with_first_lines(text_lines(text))
     form = spoken_form_for(first_lines, case, language=language)
     sentences = spoken_sentences(lines, first_lines, form)
