@@ -17,11 +17,13 @@ from bbos_asr.annotate.conllu import looks_like_conllu, read_conllu, write_conll
 from bbos_asr.annotate.parser import Parser
 from bbos_asr.annotate.treebank import Treebank, concatenate
 from bbos_asr.errors import BbosError, InputError
-from bbos_asr.io.files import StrPath, cache_dir, open_bytes, read_lines, split_words
+from bbos_asr.io.files import StrPath, cache_dir, open_bytes, split_words
 from bbos_asr.io.inputs import Inputs
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 from bbos_asr.resources import DEFAULT_PARSER, spacy_folder
+from bbos_asr.text.normalizer import Normalize, Normalizer
+from bbos_asr.text.reading import text_lines
 
 log = logging.getLogger(__name__)
 
@@ -37,34 +39,55 @@ def annotate(
     sentences: Iterable[str], workers: Workers | None = None, parser: str = DEFAULT_PARSER
 ) -> Treebank:
     """Annotate sentences, each a string of words. Blank ones are skipped."""
-    shards = list(_shards(enumerate(sentences, 1), None))
+    shards = list(_shards(sentences, None))
     return concatenate(_parse_shards(shards, len(shards), workers, parser))
 
 
 def annotate_file(
-    text: StrPath, output: StrPath, workers: Workers | None = None, parser: str = DEFAULT_PARSER
+    text: StrPath,
+    output: StrPath,
+    workers: Workers | None = None,
+    parser: str = DEFAULT_PARSER,
+    normalize: Normalize = "auto",
 ) -> None:
-    """Write CoNLL-U for a text of one sentence a line, holding only a few shards in memory."""
+    """Write CoNLL-U for a text of one sentence a line, holding only a few shards in memory.
+
+    Formatted prose is put into spoken form first, unless `normalize` is `none`.
+    """
     Inputs([text]).protect(output)
     with rereadable(text) as path:
         if is_conllu(path):
             raise InputError("this is CoNLL-U already. Give one sentence a line.", text)
-        count = sum(1 for _ in _shards(read_lines(path), text))  # a bad line fails early
-        write_conllu(_parse_shards(_shards(read_lines(path), text), count, workers, parser), output)
+        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n") as lines:
+            lines.writelines(
+                f"{line}\n" for line in Normalizer(normalize).apply(text_lines(path), text)
+            )
+            lines.seek(0)
+            count = sum(1 for _ in _shards(lines, text))  # a bad line fails early
+            lines.seek(0)
+            write_conllu(_parse_shards(_shards(lines, text), count, workers, parser), output)
 
 
 def load_treebank(
-    path: StrPath, workers: Workers | None = None, parser: str = DEFAULT_PARSER
+    path: StrPath,
+    workers: Workers | None = None,
+    parser: str = DEFAULT_PARSER,
+    normalizer: Normalizer | None = None,
 ) -> Treebank:
-    """Read CoNLL-U, or annotate plain text. Annotations are kept in the cache for the next call."""
+    """Read CoNLL-U, or annotate text. Annotations are kept in the cache for the next call.
+
+    Formatted prose is put into spoken form first, or as `normalizer` says.
+    """
     with rereadable(path) as source:
         if is_conllu(source):
             return read_conllu(source)
-        cached = cache_dir() / "annotations" / f"{_digest(source, parser)}.conllu.gz"
-        if cached.is_file():
-            return read_conllu(cached)
-        log.info("Annotating %s", path)
-        shards = list(_shards(read_lines(source), path))
+        lines = list((normalizer or Normalizer()).apply(text_lines(source), path))
+    cached = cache_dir() / "annotations" / f"{_digest(lines, parser)}.conllu.gz"
+    if cached.is_file():
+        return read_conllu(cached)
+    log.info("Annotating %s", path)
+    shards = list(_shards(lines, path))
+    del lines
     treebank = concatenate(_parse_shards(shards, len(shards), workers, parser))
     try:
         write_conllu(treebank, cached)
@@ -90,23 +113,22 @@ def is_conllu(path: StrPath) -> bool:
         return ".conllu" in Path(path).suffixes or looks_like_conllu(stream.read(1 << 16))
 
 
-def _digest(path: StrPath, parser: str) -> str:
+def _digest(lines: Iterable[str], parser: str) -> str:
     digest = hashlib.sha256((spacy_folder(parser) / "meta.json").read_bytes())
     versions = [found.version for found in importlib.metadata.distributions(name="spacy")]
     digest.update(f"{_REVISION} {versions}\n".encode())
-    with open_bytes(path) as stream:
-        return hashlib.file_digest(stream, lambda: digest).hexdigest()[:32]
+    for line in lines:
+        digest.update(f"{line}\n".encode())
+    return digest.hexdigest()[:32]
 
 
-def _shards(lines: Iterable[tuple[int, str]], path: StrPath | None) -> Iterator[list[str]]:
+def _shards(lines: Iterable[str], path: StrPath | None) -> Iterator[list[str]]:
     """Cut the same shards for any number of workers, since batching can tip a close decision."""
     shard: list[str] = []
     size = 0
-    for number, line in lines:
+    for number, line in enumerate(lines, 1):
         words = split_words(line)
         words = words[words[:1] == ["<s>"] : len(words) - (words[-1:] == ["</s>"])]
-        if line == "\\data\\":
-            raise InputError("this is an ARPA model. Give one sentence a line.", path, number)
         if len(words) > MAX_SENTENCE_WORDS:
             limit = f"the parser takes {MAX_SENTENCE_WORDS:,} words a line at most"
             raise InputError(f"{limit}. Put each sentence on its own line.", path, number)

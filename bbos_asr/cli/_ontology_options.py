@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, Command, workers_options
+from bbos_asr.cli._options import INPUT_FILE, Command, normalize_option, workers_options
 from bbos_asr.cli.train._options import order_option, vocabulary_option
 
 dev_option = click.option(
@@ -56,6 +56,7 @@ def ontology_options(order: int = 3) -> Callable[[Command], Command]:
                 help="Past this size, a bin's smallest counts are cut off.",
             ),
             ontology_option,
+            normalize_option,
             vocabulary_option,
             order_option(order),
             click.argument("text", type=INPUT_FILE),

@@ -19,6 +19,13 @@ Command = Callable[..., Any]
 
 INPUT_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
+normalize_option = click.option(
+    "--normalize",
+    type=click.Choice(["auto", "none"]),
+    default="auto",
+    help="Formatted prose is read in spoken form. `none` keeps its case and punctuation.",
+)
+
 
 class Numbers(click.ParamType):
     """A comma-separated list of finite numbers."""

@@ -24,12 +24,14 @@ def command(text: str, words: tuple[str, ...], as_json: bool, **options: Any) ->
     Example:
       bbos-asr explain train.txt THE OLD HOUND --dev dev.txt
     """
-    from bbos_asr.annotate import load_treebank
     from bbos_asr.io.files import split_words
     from bbos_asr.lm.bbos import explain, link, load_ontology
+    from bbos_asr.lm.corpus import normalizer_for
+    from bbos_asr.lm.treebank_corpus import training_treebank
 
     ontology, vocabulary = load_ontology(options.pop("ontology")), options.pop("vocabulary")
-    treebank = load_treebank(text, options["workers"])
+    normalizer = normalizer_for(options.pop("normalize"), vocabulary)
+    treebank = training_treebank(text, normalizer, options["workers"])
     lexicon = link(treebank, vocabulary, ontology, options.pop("shuffle_seed"))
     table = explain(lexicon, split_words(" ".join(words)), **options)
     click.echo(table.render("json" if as_json else "text"), nl=False)

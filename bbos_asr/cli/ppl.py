@@ -2,7 +2,8 @@ import json
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE
+from bbos_asr.cli._options import INPUT_FILE, normalize_option
+from bbos_asr.text.normalizer import Normalize
 
 
 @click.command("ppl")
@@ -14,8 +15,16 @@ from bbos_asr.cli._options import INPUT_FILE
     type=click.Choice(["sentence", "word"]),
     help="First print the log10 probability of each sentence, or of each word.",
 )
+@normalize_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def command(model: str, text: str, words: str | None, detail: str | None, as_json: bool) -> None:
+def command(
+    model: str,
+    text: str,
+    words: str | None,
+    detail: str | None,
+    normalize: Normalize,
+    as_json: bool,
+) -> None:
     """Measure a model's perplexity on a text.
 
     Each </s> counts as a token. A word outside the vocabulary is scored as the unknown word.
@@ -25,10 +34,10 @@ def command(model: str, text: str, words: str | None, detail: str | None, as_jso
       bbos-asr ppl lm.arpa test.txt --json
     """
     from bbos_asr.lm import load_model, perplexity, read_symbols, score_words
-    from bbos_asr.lm.corpus import read_corpus
+    from bbos_asr.lm.corpus import normalized, normalizer_for, read_corpus
 
     loaded = load_model(model, read_symbols(words) if words else None)
-    corpus = read_corpus(text)
+    corpus = normalized(read_corpus(text), normalizer_for(normalize, loaded.vocabulary))
     result = perplexity(loaded, corpus)
     sentences = score_words(loaded, corpus) if detail else ()
     if as_json:

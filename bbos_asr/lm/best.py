@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbos_asr.annotate import Treebank, load_treebank
+from bbos_asr.annotate import Treebank
 from bbos_asr.annotate.text import is_conllu, rereadable
 from bbos_asr.errors import InputError, MissingDependencyError
 from bbos_asr.kernel import Floats, Ints
@@ -18,16 +18,25 @@ from bbos_asr.lm.bbos.ontology_files import OntologySource
 from bbos_asr.lm.classes.exchange import exchange_classes, neighbours
 from bbos_asr.lm.classes.limits import min_count_for, tuning_sample, within
 from bbos_asr.lm.classes.product_training import train_product
-from bbos_asr.lm.corpus import Corpus, Text, choose_vocabulary, read_corpus, read_on
+from bbos_asr.lm.corpus import (
+    Corpus,
+    Text,
+    choose_vocabulary,
+    normalized,
+    normalizer_for,
+    read_corpus,
+    read_on,
+)
 from bbos_asr.lm.mixture import Mixture, tune_weights
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.counting import count_ngrams
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.superarv.training import Source, train_superarv
-from bbos_asr.lm.treebank_corpus import corpus_of
+from bbos_asr.lm.treebank_corpus import corpus_of, training_treebank
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.parallel import Workers, thread_map
 from bbos_asr.tables import Column, Table
+from bbos_asr.text.normalizer import Normalize, Normalizer
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +73,7 @@ def train_best(
     order: int = MAX_ORDER,
     *,
     vocabulary: Vocabulary | None = None,
+    normalize: Normalize = "auto",
     ontology: OntologySource = None,
     workers: Workers | None = None,
 ) -> Best:
@@ -75,7 +85,7 @@ def train_best(
     if not 2 <= order <= MAX_ORDER:
         raise InputError(f"the order of `best` is from 2 to {MAX_ORDER}.")
     dev = read_corpus(dev)
-    corpus, treebank = _read(text, vocabulary, workers)
+    corpus, treebank = _read(text, vocabulary, normalizer_for(normalize, vocabulary, dev), workers)
     held_out = tuning_sample(read_on(dev, corpus.vocabulary))
     components: dict[str, LanguageModel] = {}
 
@@ -90,7 +100,7 @@ def train_best(
         concepts = _concept_maps(treebank, corpus.vocabulary, ontology)
         log.info("Training SuperARV")
         components["SuperARV"] = train_superarv(
-            treebank, held_out, min(order, 4), corpus.vocabulary
+            treebank, held_out, min(order, 4), corpus.vocabulary, normalize="none"
         )
         del treebank
     components.update(_product_models(corpus, held_out, concepts, order))
@@ -98,22 +108,27 @@ def train_best(
 
 
 def _read(
-    text: Source, vocabulary: Vocabulary | None, workers: Workers | None
+    text: Source, vocabulary: Vocabulary | None, normalizer: Normalizer, workers: Workers | None
 ) -> tuple[Corpus, Treebank | None]:
+    def annotated(source: Source) -> tuple[Corpus, Treebank]:
+        treebank = training_treebank(source, normalizer, workers)
+        return corpus_of(treebank, vocabulary), treebank
+
     if isinstance(text, Treebank):
-        return corpus_of(text, vocabulary), text
+        return annotated(text)
     with rereadable(text) as path:
         if is_conllu(path):
-            return _read(load_treebank(path), vocabulary, workers)
+            return annotated(path)
         corpus = read_corpus(path)
         is_common = np.array([word.lower() in _ENGLISH for word in corpus.vocabulary.words])
         reason = "the text does not look like English, which is all that the parser knows."
         if is_common[corpus.tokens].mean() > _MIN_SHARE_OF_ENGLISH:
             try:
-                return _read(load_treebank(path, workers), vocabulary, workers)
+                return annotated(path)
             except MissingDependencyError as error:
                 reason = str(error)
     log.warning("going on without SuperARV and the ontology: %s CoNLL-U would serve too.", reason)
+    corpus = normalized(corpus, normalizer)
     return read_on(corpus, vocabulary or choose_vocabulary(corpus.vocabulary)), None
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import logging
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import numpy as np
@@ -20,21 +21,28 @@ from bbos_asr.parallel import for_ranges, read_ahead
 from bbos_asr.progress import track
 from bbos_asr.text.blocks import read_blocks
 from bbos_asr.text.mistakes import refuse_extra_columns, refuse_other_formats
+from bbos_asr.text.normalizer import Normalize, Normalizer
+from bbos_asr.text.prose import is_formatted, letter_case
 from bbos_asr.text.scan import NEWLINE, skip_blanks, word_end
 from bbos_asr.text.spellings import SpellingTable, add_word, grown, spelling_table
 
 log = logging.getLogger(__name__)
 
 MAX_TOKENS = (1 << 31) - 1
+_SAMPLED_PLACES, _TOKENS_AT_EACH_PLACE = 50, 150
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """`tokens` holds `<s>`, the words and `</s>` of each sentence, as int32 vocabulary ids."""
+    """`tokens` holds `<s>`, the words and `</s>` of each sentence, as int32 vocabulary ids.
+
+    `is_prose` marks formatted text, which is put into spoken form when it meets a vocabulary.
+    """
 
     tokens: Ints
     vocabulary: Vocabulary
     name: str = "the text"
+    is_prose: bool = False
 
     @classmethod
     def from_words(cls, words: Ints, offsets: Ints, vocabulary: Vocabulary) -> Corpus:
@@ -61,6 +69,21 @@ class Corpus:
         for piece in split_sentences(self.tokens, 1 << 22):
             counts += np.bincount(piece, minlength=len(counts))
         return counts
+
+    def sample(self) -> list[str]:
+        """Some sentences from all over the text, whole or cut short."""
+        places = split_sentences(self.tokens, len(self.tokens) // _SAMPLED_PLACES + 1)
+        return list(self._spelt(piece[:_TOKENS_AT_EACH_PLACE] for piece in places))
+
+    def sentences(self) -> Iterator[str]:
+        return self._spelt(split_sentences(self.tokens, 1 << 16))
+
+    def _spelt(self, pieces: Iterable[Ints]) -> Iterator[str]:
+        spellings = list(self.vocabulary.words)
+        spellings[BOS], spellings[EOS] = "", "\n"
+        for piece in pieces:
+            text = " ".join(map(spellings.__getitem__, piece.tolist()))
+            yield from filter(None, (line.strip(" ") for line in text.split("\n")))
 
 
 Text = StrPath | Iterable[str] | Corpus
@@ -93,6 +116,49 @@ def read_corpus(text: Text, workspace: Workspace | None = None) -> Corpus:
     return _read(io.BytesIO(lines), "the text", workspace or Workspace())
 
 
+def normalizer_for(
+    normalize: Normalize, vocabulary: Vocabulary | None, dev: Corpus | None = None
+) -> Normalizer:
+    """Prose to train on follows the vocabulary, or else the letter case of a plain dev text."""
+    if vocabulary is not None:
+        return Normalizer(normalize, vocabulary.index)
+    case = None if dev is None or dev.is_prose else letter_case(dev.vocabulary.words)
+    return Normalizer(normalize, case=None if case == "mixed" else case)
+
+
+def normalized(
+    corpus: Corpus,
+    normalizer: Normalizer,
+    workspace: Workspace | None = None,
+    keep_lines: bool = False,
+) -> Corpus:
+    """Prose as `normalizer` wants it. With `keep_lines`, each line stays one sentence."""
+    if not corpus.is_prose:
+        return corpus
+    sample = corpus.sample()
+    if (form := normalizer.form_for_prose(sample)) is None:
+        return replace(corpus, is_prose=False)
+    from bbos_asr.text.normalizing import announce, spoken_sentences
+
+    announce(corpus.name, form)
+    sentences = spoken_sentences(corpus.sentences(), sample, form)
+    if keep_lines:
+        sentences = (form(line) or RESERVED[UNK] for line in corpus.sentences())
+    with tempfile.TemporaryFile() as scratch:
+        scratch.writelines(f"{sentence}\n".encode() for sentence in sentences)
+        scratch.seek(0)
+        spoken = _read(scratch, corpus.name, workspace or Workspace())
+    return replace(spoken, is_prose=False)
+
+
+def read_for(text: Text, vocabulary: Vocabulary, workspace: Workspace | None = None) -> Corpus:
+    """Read sentences on their own words, in the form that a model of `vocabulary` takes."""
+    corpus = read_corpus(text, workspace)
+    if not corpus.is_prose:
+        return corpus
+    return normalized(corpus, Normalizer(words=vocabulary.index), workspace)
+
+
 def choose_vocabulary(
     words: Vocabulary, counts: Ints | Floats | None = None, size: int | None = None
 ) -> Vocabulary:
@@ -118,15 +184,15 @@ def _check_overlap(corpus: Corpus, vocabulary: Vocabulary, mapped: Corpus) -> No
     if would_match[corpus.tokens[sample][is_word]].mean() > 0.5:
         raise InputError(
             "the text is in another letter case than the vocabulary, so nearly every word is "
-            "unknown. Fold both to one case.",
+            "unknown. Convert it with `bbos-asr normalize --case`.",
             corpus.name,
         )
     log.warning("%s: most words are unknown. Is the vocabulary the right one?", corpus.name)
 
 
 def read_on(text: Text, vocabulary: Vocabulary, workspace: Workspace | None = None) -> Corpus:
-    """Read sentences on a given vocabulary."""
-    corpus = read_corpus(text, workspace)
+    """Read sentences on a given vocabulary. Prose is put into the form that its words have."""
+    corpus = read_for(text, vocabulary, workspace)
     mapped = corpus.on(vocabulary, workspace)
     _check_overlap(corpus, vocabulary, mapped)
     return mapped
@@ -154,7 +220,8 @@ def _read(stream: BinaryIO, name: str, workspace: Workspace) -> Corpus:
             raise InputError(f"a text may hold {MAX_TOKENS:,} tokens. Split it, and mix.", name)
     if size == 0:
         raise InputError("the text is empty. Give one sentence a line.", name, 1)
-    return Corpus(tokens[:size], Vocabulary(table.words), name)
+    corpus = Corpus(tokens[:size], Vocabulary(table.words), name)
+    return replace(corpus, is_prose=is_formatted(corpus.sample()))
 
 
 @tight_kernel

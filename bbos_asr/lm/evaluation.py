@@ -13,7 +13,7 @@ import numpy as np
 from bbos_asr import __version__
 from bbos_asr.io.files import split_words
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.corpus import Corpus, Text, read_corpus, read_on, split_sentences
+from bbos_asr.lm.corpus import Corpus, Text, read_for, read_on, split_sentences
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
 from bbos_asr.lm.vocabulary import BOS, EOS, UNK, Vocabulary
 from bbos_asr.parallel import thread_map
@@ -125,7 +125,7 @@ def perplexity(model: LanguageModel, text: Text) -> Perplexity:
 
 def score_words(model: LanguageModel, text: Text) -> Iterator[ScoredSentence]:
     """Each sentence of the text, word by word."""
-    corpus = read_corpus(text)
+    corpus = read_for(text, model.vocabulary)
     tokens = read_on(corpus, model.vocabulary).tokens
     log10_probs = model.log10_probs(tokens)
     spelling = np.array(corpus.vocabulary.words, object)

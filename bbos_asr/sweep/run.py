@@ -18,6 +18,7 @@ from bbos_asr.sweep import report
 from bbos_asr.sweep.mixtures import SHUFFLED, try_mixtures
 from bbos_asr.sweep.word_errors import Recognition, recognise
 from bbos_asr.tables import SUFFIXES, Table
+from bbos_asr.text.normalizer import Normalize
 
 
 def sweep(
@@ -29,6 +30,7 @@ def sweep(
     test: Text | None = None,
     recognition: Recognition | None = None,
     vocabulary: Vocabulary | None = None,
+    normalize: Normalize = "auto",
     ontology: OntologySource = None,
     max_distance: int = 5,
     optimiser: Optimiser = "powell",
@@ -48,7 +50,9 @@ def sweep(
         recognition.check()
     lattices = [recognition.source, recognition.tune.source] if recognition else []
     with result_folder(output, last="table1.txt", inputs=lattices) as folder:
-        links, held_out = read_inputs(text, dev, order, vocabulary, ontology, None, workers)
+        links, held_out = read_inputs(
+            text, dev, order, vocabulary, normalize, ontology, None, workers
+        )
         texts = [held_out, *(read_on(corpus, links.vocabulary) for corpus in tests)]
         trials = try_mixtures(
             links,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import re
 import statistics
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -11,10 +12,12 @@ from typing import Literal
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, write_text
 from bbos_asr.io.inputs import Inputs
-from bbos_asr.text.prose import IDEOGRAPHS, is_english, is_formatted, sample_lines
+from bbos_asr.text.prose import IDEOGRAPHS, Case, is_english, is_formatted, sample_lines
 from bbos_asr.text.reading import text_lines
 from bbos_asr.text.sentences import unwrapped, wrapping_width
-from bbos_asr.text.spoken import Case, SpokenForm
+from bbos_asr.text.spoken import SpokenForm
+
+log = logging.getLogger(__name__)
 
 Language = Literal["auto", "english", "other"]
 
@@ -72,6 +75,11 @@ def spoken_form_for(
     return SpokenForm(case, english, known, by_character=is_unsegmented)
 
 
+def announce(name: object, form: SpokenForm) -> None:
+    """Tell the user that a text is not taken as it is."""
+    log.info("%s is formatted prose, so it is read in spoken form, in %s case.", name, form.case)
+
+
 def spoken_sentences(
     lines: Iterable[str], sample: Sequence[str], form: SpokenForm
 ) -> Iterator[str]:
@@ -80,7 +88,7 @@ def spoken_sentences(
         lines = unwrapped(lines, width)
     has_started = follows_blank = False
     for line in lines:
-        follows_blank |= not line
+        follows_blank |= not line.strip()
         for sentence in form.sentences(line):
             if has_started and follows_blank:
                 yield ""

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal
+
+Case = Literal["upper", "lower", "mixed"]
 
 SAMPLE_LINES = 500
 SAMPLE_LINE_CHARACTERS = 2000
 # Prose has about ten marks in a hundred words. A stray mark does not make a transcript prose.
 MARKS_PER_WORD = 0.01
+# Of the distinct words of such text, a third end in a mark.
+MARKS_PER_DISTINCT_WORD = 0.03
+SHARE_IN_ONE_CASE = 0.9
 
 # Transcripts in the style of the WSJ corpus keep the full stop of these words, and of initials.
 DOTTED_WORDS = frozenset(
@@ -50,9 +56,8 @@ def is_formatted(lines: Sequence[str]) -> bool:
     """
     sample = [line for line in sample_lines(lines) if line.strip()]
     text = "\n".join(sample)
-    marks = len(_PAUSE_MARK.findall(text))
-    marks += sum(map(_ends_sentence, _WORD_WITH_STOP.findall(text)))
-    if marks > MARKS_PER_WORD * len(_WORD.findall(text)):
+    marks = _count_marks(text)
+    if marks and marks > MARKS_PER_WORD * len(_WORD.findall(text)):
         return True
     return 2 * sum(map(_is_in_sentence_case, sample)) > len(sample)
 
@@ -64,6 +69,28 @@ def is_english(lines: Sequence[str]) -> bool:
     english = sum(word in english_words for word in words)
     other = sum(word in other_words or not word.isascii() for word in words)
     return english >= other
+
+
+def is_punctuated(vocabulary: Collection[str]) -> bool:
+    """Whether these are the words of a model of written text, with marks on or among them."""
+    if "," in vocabulary and "." in vocabulary:
+        return True
+    return _count_marks("\n".join(vocabulary)) > MARKS_PER_DISTINCT_WORD * len(vocabulary)
+
+
+def letter_case(vocabulary: Iterable[str]) -> Case | None:
+    """The case of nearly all of the words, or None if they have none. Tags do not count."""
+    cased = [word for word in vocabulary if word.lower() != word.upper() and word[0] not in "<["]
+    if not cased:
+        return None
+    if sum(map(str.isupper, cased)) >= SHARE_IN_ONE_CASE * len(cased):
+        return "upper"
+    return "lower" if sum(map(str.islower, cased)) >= SHARE_IN_ONE_CASE * len(cased) else "mixed"
+
+
+def _count_marks(text: str) -> int:
+    before_stops = _WORD_WITH_STOP.findall(text) if "." in text else []
+    return len(_PAUSE_MARK.findall(text)) + sum(map(_ends_sentence, before_stops))
 
 
 def _ends_sentence(before_stop: str) -> bool:

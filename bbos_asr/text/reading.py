@@ -16,4 +16,4 @@ def text_lines(path: StrPath) -> Iterator[str]:
             refuse_other_formats(block, path)
             refuse_extra_columns(block, path)
             lines = block.data[block.start : block.stop - 1].decode().split("\n")
-            yield from map(str.strip, lines)
+            yield from (line.strip(" \t\f\v") for line in lines)

@@ -76,7 +76,9 @@ def unwrapped(lines: Iterable[str], width: int) -> Iterator[str]:
     """Join each line to the next if that one's first word would hardly have fitted on it."""
     paragraph: list[str] = []
     for line in lines:
-        if paragraph and not (line and len(paragraph[-1]) + len(line.split()[0]) > 0.8 * width):
+        if paragraph and not (
+            line and len(paragraph[-1]) + len(line.partition(" ")[0]) > 0.8 * width
+        ):
             yield " ".join(paragraph)
             paragraph = []
         paragraph.append(line)

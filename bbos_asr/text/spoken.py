@@ -7,15 +7,12 @@ import html
 import re
 import unicodedata
 from collections.abc import Container
-from typing import Literal
 
 import regex
 
 from bbos_asr.text import numbers
-from bbos_asr.text.prose import DOTTED_WORDS, IDEOGRAPHS
+from bbos_asr.text.prose import DOTTED_WORDS, IDEOGRAPHS, Case
 from bbos_asr.text.sentences import split_sentences
-
-Case = Literal["upper", "lower", "mixed"]
 
 _ABBREVIATIONS = {
     "mr": "mister", "mrs": "missus", "dr": "doctor", "jr": "junior", "sr": "senior",

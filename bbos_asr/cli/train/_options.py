@@ -9,7 +9,14 @@ from typing import Any
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, Command, Numbers, output_option, workers_options
+from bbos_asr.cli._options import (
+    INPUT_FILE,
+    Command,
+    Numbers,
+    normalize_option,
+    output_option,
+    workers_options,
+)
 
 model_output = output_option(
     "MODEL", "ARPA if it ends in .arpa or .arpa.gz, and otherwise the native store."
@@ -73,6 +80,7 @@ def ngram_options(command: Command) -> Command:
             type=click.IntRange(min=1),
             help="Model only this many of the commonest words.",
         ),
+        normalize_option,
         vocabulary_option,
         order_option(),
         click.argument("text", type=INPUT_FILE),

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from bbos_asr.cli._ontology_options import dev_option, ontology_option
-from bbos_asr.cli._options import INPUT_FILE, workers_options
+from bbos_asr.cli._options import INPUT_FILE, normalize_option, workers_options
 from bbos_asr.cli.train._options import model_output, order_option, vocabulary_option
 
 
@@ -12,6 +12,7 @@ from bbos_asr.cli.train._options import model_output, order_option, vocabulary_o
 @dev_option
 @order_option(6)
 @vocabulary_option
+@normalize_option
 @ontology_option
 @workers_options
 @model_output

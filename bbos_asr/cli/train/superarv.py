@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, workers_options
+from bbos_asr.cli._options import INPUT_FILE, normalize_option, workers_options
 from bbos_asr.cli.train._options import model_output, order_option, vocabulary_option
 from bbos_asr.parallel import Workers
+from bbos_asr.text.normalizer import Normalize
 
 if TYPE_CHECKING:
     from bbos_asr.lm import Vocabulary
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 @click.option("--dev", type=INPUT_FILE, required=True, help="Plain held-out text to tune on.")
 @order_option(4)
 @vocabulary_option
+@normalize_option
 @click.option(
     "--parts",
     default="default",
@@ -53,6 +55,7 @@ def command(
     dev: str,
     order: int,
     vocabulary: Vocabulary | None,
+    normalize: Normalize,
     fallbacks: tuple[str, ...],
     workers: Workers,
     output: str,
@@ -71,10 +74,16 @@ def command(
         raise click.UsageError("--fallback-parse goes with one TEXT. Train each apart, and mix.")
     from bbos_asr.annotate import load_treebank
     from bbos_asr.lm import save_model
+    from bbos_asr.lm.corpus import normalizer_for
     from bbos_asr.lm.superarv.parses import combine_parses
     from bbos_asr.lm.superarv.training import Settings, train_superarv
 
     chosen = Settings(**settings)
-    parses = [load_treebank(path, workers) for path in (*texts, *fallbacks) if fallbacks]
+    normalizer = normalizer_for(normalize, vocabulary)
+    parses = [
+        load_treebank(path, workers, normalizer=normalizer)
+        for path in (*texts, *fallbacks)
+        if fallbacks
+    ]
     text = combine_parses(parses) if fallbacks else texts
-    save_model(train_superarv(text, dev, order, vocabulary, chosen, workers), output)
+    save_model(train_superarv(text, dev, order, vocabulary, chosen, workers, normalize), output)

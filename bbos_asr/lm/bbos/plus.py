@@ -25,6 +25,7 @@ from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.vocabulary import Vocabulary
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
+from bbos_asr.text.normalizer import Normalize
 
 DISTANCES = (1, 2)
 FREQUENCY_POWER = 0.8
@@ -49,6 +50,7 @@ def train_bbos_plus(
     order: int = MAX_ORDER,
     *,
     vocabulary: Vocabulary | None = None,
+    normalize: Normalize = "auto",
     ontology: OntologySource = None,
     shuffle_seed: int | None = None,
     max_bin_ngrams: int = MAX_BIN_NGRAMS,
@@ -61,7 +63,9 @@ def train_bbos_plus(
     if not 2 <= order <= MAX_ORDER:
         raise InputError(f"the order of bbos-plus is from 2 to {MAX_ORDER}.")
     workers = workers or Workers()
-    links, held_out = read_inputs(text, dev, order, vocabulary, ontology, shuffle_seed, workers)
+    links, held_out = read_inputs(
+        text, dev, order, vocabulary, normalize, ontology, shuffle_seed, workers
+    )
     return plus_model(links, held_out, order, max_bin_ngrams, workers)
 
 

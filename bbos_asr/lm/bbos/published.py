@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.annotate import Treebank, load_treebank
+from bbos_asr.annotate import Treebank
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Floats
@@ -17,7 +17,7 @@ from bbos_asr.lm.bbos.links import OntologyLinks, link
 from bbos_asr.lm.bbos.metrics import Metric, alpha
 from bbos_asr.lm.bbos.ontology_files import OntologySource, load_ontology
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
-from bbos_asr.lm.corpus import Corpus, Text, read_corpus, read_on
+from bbos_asr.lm.corpus import Corpus, Text, normalizer_for, read_corpus, read_on
 from bbos_asr.lm.estimation.smoothing import Counts, Method
 from bbos_asr.lm.mixture import Mixture, Optimiser, mix
 from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams, count_rows
@@ -25,10 +25,12 @@ from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.training import check_order
 from bbos_asr.lm.ngram.trie import union
+from bbos_asr.lm.treebank_corpus import training_treebank
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 from bbos_asr.lm.window import windows
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
+from bbos_asr.text.normalizer import Normalize
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ def train_bbos(
     order: int = 3,
     *,
     vocabulary: Vocabulary | None = None,
+    normalize: Normalize = "auto",
     ontology: OntologySource = None,
     shuffle_seed: int | None = None,
     metric: Metric = "none",
@@ -63,6 +66,7 @@ def train_bbos(
     Args:
         text: CoNLL-U, or plain text to annotate.
         dev: Held-out text, on which `optimiser` finds the mixture's weights.
+        normalize: Formatted prose is put into spoken form, unless this is `none`.
         ontology: Edge lists or SKOS files, in place of WordNet.
         shuffle_seed: Train the control, whose words have swapped places in the ontology.
         metric: The graph metric that weights each relative's counts.
@@ -70,7 +74,9 @@ def train_bbos(
         max_bin_ngrams: Past this size, a bin's smallest counts go to lower orders alone.
     """
     workers, distances = workers or Workers(), checked_distances(bins, max_distance)
-    links, held_out = read_inputs(text, dev, order, vocabulary, ontology, shuffle_seed, workers)
+    links, held_out = read_inputs(
+        text, dev, order, vocabulary, normalize, ontology, shuffle_seed, workers
+    )
     found = find_bins(Relatives(links), order, [metric], distances, max_distance, max_bin_ngrams)
     models = track(workers.map(bin_model, found.values(), threads=True), "Bins", len(found))
     model = mix([word_model(links.corpus, order, "wb"), *models], None, held_out, optimiser)
@@ -84,6 +90,7 @@ def read_inputs(
     dev: Text,
     order: int,
     vocabulary: Vocabulary | None,
+    normalize: Normalize,
     ontology: OntologySource,
     shuffle_seed: int | None,
     workers: Workers,
@@ -91,7 +98,7 @@ def read_inputs(
     """The linked text and the dev text. Annotating is slow, so the rest has its chance to fail."""
     check_order(order)
     dev, ontology = read_corpus(dev), load_ontology(ontology)
-    treebank = text if isinstance(text, Treebank) else load_treebank(text, workers)
+    treebank = training_treebank(text, normalizer_for(normalize, vocabulary, dev), workers)
     links = link(treebank, vocabulary, ontology, shuffle_seed)
     return links, read_on(dev, links.vocabulary)
 

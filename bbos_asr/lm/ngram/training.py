@@ -10,13 +10,21 @@ from bbos_asr.arrays.workspace import DEFAULT_LIMIT_BYTES, Workspace
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Floats
-from bbos_asr.lm.corpus import Text, choose_vocabulary, read_corpus, read_on
+from bbos_asr.lm.corpus import (
+    Text,
+    choose_vocabulary,
+    normalized,
+    normalizer_for,
+    read_corpus,
+    read_on,
+)
 from bbos_asr.lm.estimation.smoothing import Method
 from bbos_asr.lm.ngram.counting import count_ngrams, count_weighted
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.vocabulary import Vocabulary
 from bbos_asr.parallel import Workers
+from bbos_asr.text.normalizer import Normalize
 
 MAX_TRAINING_ORDER = 9
 
@@ -33,6 +41,7 @@ def train_ngram(
     interpolate: bool = True,
     min_counts: Sequence[float] = (),
     dev: Text | None = None,
+    normalize: Normalize = "auto",
     memory_bytes: int = DEFAULT_LIMIT_BYTES,
     workers: Workers | None = None,
 ) -> NgramModel:
@@ -49,6 +58,7 @@ def train_ngram(
         interpolate: False makes a back-off model, whose seen n-grams owe nothing to lower orders.
         min_counts: The least count that keeps an n-gram of order 1, 2, and so on.
         dev: Held-out text to tune Kneser-Ney's discounts on.
+        normalize: Formatted prose is put into spoken form, unless this is `none`.
         memory_bytes: The cap on memory when training on unweighted `text`. The model is the same.
     """
     check_order(order)
@@ -61,9 +71,11 @@ def train_ngram(
     if dev is not None and (method == "wb" or not interpolate):
         raise InputError("a dev text tunes only the discounts of interpolated Kneser-Ney.")
     held_out = None if dev is None else read_corpus(dev)  # a bad file fails before the long work
+    normalizer = normalizer_for(normalize, vocabulary, held_out)
     with Workspace(memory_bytes) as workspace:
         if text is not None and count_file is None:
             corpus = read_corpus(text, workspace)
+            corpus = normalized(corpus, normalizer, workspace, sentence_weights is not None)
             vocabulary = vocabulary or choose_vocabulary(
                 corpus.vocabulary,
                 corpus.word_counts() if vocabulary_size else None,

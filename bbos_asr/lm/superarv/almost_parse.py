@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.errors import InputError
-from bbos_asr.lm.corpus import Text, read_corpus, read_on, split_sentences
+from bbos_asr.lm.corpus import Text, read_for, read_on, split_sentences
 from bbos_asr.lm.mixture import Mixture
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.superarv.model import SuperArvModel
@@ -42,7 +42,8 @@ def almost_parse(model: LanguageModel, text: Text) -> Iterator[AlmostParse]:
     found = max(_superarv_models(model, 1.0), key=lambda pair: pair[0], default=None)
     if found is None:
         raise InputError("this model has no SuperARVs. Train one with `bbos-asr train superarv`.")
-    tagger, corpus = found[1], read_corpus(text)
+    tagger = found[1]
+    corpus = read_for(text, tagger.vocabulary)
     tokens = read_on(corpus, tagger.vocabulary).tokens
     batches = list(split_sentences(tokens, tagger.tokens_per_batch))
     tags = np.concatenate(list(track(thread_map(tagger.tag, batches), "Tagging", len(batches))))

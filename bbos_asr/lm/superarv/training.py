@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbos_asr.annotate import Treebank, load_treebank
+from bbos_asr.annotate import Treebank
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Ints
@@ -19,6 +19,7 @@ from bbos_asr.lm.corpus import (
     Corpus,
     Text,
     choose_vocabulary,
+    normalizer_for,
     read_corpus,
     read_on,
     split_sentences,
@@ -30,10 +31,11 @@ from bbos_asr.lm.superarv.chains import MAPS, ChainSpec, Factor, TaggedText, par
 from bbos_asr.lm.superarv.lexicon import END_TAG, MAX_TAGS, START_TAG, build_lexicon
 from bbos_asr.lm.superarv.model import MAX_BEAM, MAX_ORDER, Factors, SuperArvModel
 from bbos_asr.lm.superarv.tags import Tag, choose_parts, describe, extract_tags
-from bbos_asr.lm.treebank_corpus import corpus_of
+from bbos_asr.lm.treebank_corpus import corpus_of, training_treebank
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 from bbos_asr.parallel import Workers, thread_map
 from bbos_asr.progress import track
+from bbos_asr.text.normalizer import Normalize
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +65,7 @@ def train_superarv(
     vocabulary: Vocabulary | None = None,
     settings: Settings | None = None,
     workers: Workers | None = None,
+    normalize: Normalize = "auto",
 ) -> LanguageModel:
     """Train on one source, or on several apart and mix them. `dev` is plain text."""
     settings = settings or Settings()
@@ -84,7 +87,8 @@ def train_superarv(
     sources = [text] if isinstance(text, Treebank | str | os.PathLike) else text
     if not sources:
         raise InputError("give at least one text to train on.")
-    treebanks = [s if isinstance(s, Treebank) else load_treebank(s, workers) for s in sources]
+    normalizer = normalizer_for(normalize, vocabulary, dev)
+    treebanks = [training_treebank(source, normalizer, workers) for source in sources]
     if vocabulary is None:
         vocabulary = choose_vocabulary(Vocabulary(w for t in treebanks for w in t.form.values))
     dev = read_on(dev, vocabulary)
