@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import logging
 from collections.abc import Callable
@@ -20,6 +19,8 @@ from bbos_asr.io.files import cache_dir, write_bytes
 log = logging.getLogger(__name__)
 
 Arrays = dict[str, NDArray[Any]]
+
+_unusable: set[Path] = set()  # each is warned of once
 
 
 def digest(*parts: object) -> str:
@@ -56,10 +57,6 @@ def keep(path: Path, arrays: Arrays) -> None:
         with write_bytes(path) as stream:
             np.savez(stream, **arrays)
     except (OSError, BbosError) as error:
-        _warn_once(cache_dir(), str(error).rpartition(": ")[2].rstrip("."))
-
-
-@functools.cache
-def _warn_once(folder: Path, reason: str) -> None:
-    message = "results are not kept in %s (%s). BBOS_ASR_CACHE names another folder."
-    log.warning(message, folder, reason)
+        if cache_dir() not in _unusable:
+            _unusable.add(cache_dir())
+            log.warning("results are not kept for next time (%s). Set BBOS_ASR_CACHE.", error)
