@@ -25,7 +25,7 @@ IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{IDEOGRAPHS}]|[^\s{IDEOGRAPHS}]+")
 _CLOSING = r"""["'”’»)\]]*(?!\S)"""
 _PAUSE_MARK = re.compile(rf"[,;?!…]{_CLOSING}|[，。？！、；।؟،۔።]")
-_WORD_WITH_STOP = re.compile(rf"(?<!\S)(\S*)\.{_CLOSING}")
+_WORD_WITH_STOP = re.compile(rf"(?<!\S)(\S+|(?<=\S ))\.{_CLOSING}")
 _INITIAL = re.compile(r"(?:.*[\W_])?[^\W\d_]")
 
 _ENGLISH_WORDS = """
