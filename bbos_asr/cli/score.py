@@ -14,15 +14,36 @@ from bbos_asr.tables import SUFFIXES, one_line
 if TYPE_CHECKING:
     from bbos_asr.score.comparison import Comparison
 
+FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
+
 
 @click.command()
-@click.argument("reference", metavar="REF", type=INPUT_FILE)
-@click.argument("hypotheses", metavar="HYP...", type=INPUT_FILE, nargs=-1, required=True)
+@click.argument("reference", metavar="REF", type=FILE_OR_FOLDER)
+@click.argument("hypotheses", metavar="HYP...", type=FILE_OR_FOLDER, nargs=-1)
+@click.option(
+    "--normalize",
+    type=click.Choice(["auto", "english", "basic", "none"]),
+    default="auto",
+    help="`english` is the Open ASR Leaderboard's normalising, and `basic` drops case and "
+    "punctuation. `auto` uses one of them if any file is formatted prose.",
+)
+@click.option(
+    "--unit",
+    type=click.Choice(["word", "char", "mixed"]),
+    help="What to count; `mixed` is Chinese or Japanese by character and the rest by word.  "
+    "[default: as the reference's script calls for]",
+)
+@click.option("--cer", is_flag=True, help="Short for --unit char.")
+@click.option(
+    "--ids/--no-ids",
+    "has_ids",
+    default=None,
+    help="Whether plain lines start with utterance ids.  [default: as their first words show]",
+)
 @click.option(
     "--aligner",
     type=click.Choice(["kaldi", "sclite"]),
-    default="kaldi",
-    help="Whose costs and ties to follow: compute-wer's or sclite's.",
+    help="Whose costs and ties to follow.  [default: sclite for an stm, and else kaldi]",
 )
 @click.option(
     "--filter", type=click.Choice(["none", "wsj"]), default="none", help="Kaldi's WSJ text filter."
@@ -30,7 +51,6 @@ if TYPE_CHECKING:
 @click.option(
     "--ignore-case/--keep-case", default=None, help="[default: kaldi keeps it, sclite ignores it]"
 )
-@click.option("--cer", is_flag=True, help="Score characters instead of words.")
 @click.option("--name", "names", multiple=True, help="A row's name: give one for each HYP.")
 @click.option(
     "--ppl",
@@ -61,7 +81,10 @@ if TYPE_CHECKING:
 def command(
     reference: str,
     hypotheses: tuple[str, ...],
-    aligner: str,
+    normalize: str,
+    unit: str | None,
+    has_ids: bool | None,
+    aligner: str | None,
     filter: str,
     ignore_case: bool | None,
     cer: bool,
@@ -77,8 +100,9 @@ def command(
 ) -> None:
     """Count word errors, and test whether the systems really differ.
 
-    REF and each HYP are Kaldi text, trn or lhotse supervisions. A missing hypothesis counts as
-    deletions. The report plots the tuning.json that lies beside a HYP.
+    REF and each HYP are Kaldi text, parallel lines, a folder with a file for each recording, trn,
+    stm, ctm, or a lhotse, NeMo, CSV or TSV manifest. A file that holds both sides, as icefall's
+    recogs does, needs no HYP. A missing hypothesis counts as deletions.
 
     \b
     Example:
@@ -89,20 +113,28 @@ def command(
     from bbos_asr.score.conventions import Conventions
     from bbos_asr.score.details import kaldi_summary, wer_line
 
-    if names and len(names) != len(hypotheses):
-        raise click.UsageError(f"give --name once for each of the {len(hypotheses)} HYP files.")
     if [reference, *hypotheses].count("-") > 1:
         raise click.UsageError("standard input can be read only once. Name files for the rest.")
+    systems = hypotheses or (reference,)
+    if names and len(names) != len(systems):
+        raise click.UsageError(f"give --name once for each of the {len(systems)} HYP files.")
+    if cer and unit not in (None, "char"):
+        raise click.UsageError(f"--cer is short for --unit char. Leave it out for --unit {unit}.")
+    unit = "char" if cer else unit
     ppl_files = dict(ppl)
     _check_outputs(outputs, details, [reference, *hypotheses, *ppl_files.values()])
     comparison = compare(
         reference,
-        dict(zip(_distinct(names or hypotheses), hypotheses, strict=True)),
-        Conventions(aligner, filter, ignore_case, cer),
+        dict(zip(_distinct(names or systems), systems, strict=True)),
+        Conventions(aligner or "auto", filter, ignore_case, unit or "auto", normalize),
         baseline=baseline,
         perplexities=dict(zip(ppl_files, read_perplexities([*ppl_files.values()]), strict=True)),
         note=" ".join(notes),
+        has_ids=has_ids,
     )
+    rows = comparison.scores[comparison.baseline].hypothesis.origin.pieces
+    if not hypotheses and all(row.predicted is None for row in rows):
+        raise click.UsageError(f"{reference} holds no hypotheses. Give a HYP after it.")
     _save(comparison, outputs, details, utt2spk)
     format = "json" if as_json else format
     if format == "kaldi":

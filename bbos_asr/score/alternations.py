@@ -1,4 +1,4 @@
-"""Alignment with a reference that offers alternatives, a row of the table at a time."""
+"""Alignment with a reference that offers alternatives or optional words, a row at a time."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from bbos_asr.errors import InputError
 from bbos_asr.score.alignment import CORRECT, DEL, INS, SUB, Aligner
-from bbos_asr.text.transcripts.trn import CLOSE, OPEN, OR
+from bbos_asr.text.transcripts.trn import CLOSE, OPEN, OPTIONAL, OR
 
 MAX_CELLS = 1 << 28
 MAX_ALTERNATIVES = 256
@@ -22,12 +22,14 @@ class Reading(NamedTuple):
     words: list[str]
     slots: list[int]
     operations: list[int]
+    unspoken: list[int]  # the places, among the operations, of optional words that were left out
 
 
 class _Arc(NamedTuple):
     word: str  # empty for an empty alternative
     slot: int
     sources: list[int]
+    is_optional: bool = False
 
 
 class _Step(NamedTuple):
@@ -44,17 +46,21 @@ def align_alternations(tokens: list[str], heard: list[str], aligner: Aligner) ->
     if sum(len(arc.sources) for arc in arcs) * len(heard) > MAX_CELLS:
         raise InputError("with alternations it may hold about 16,000 words. Cut it into segments.")
     table = _Table(arcs, heard, aligner)
-    words, slots, operations = [], [], []
+    words, slots, operations, unspoken = [], [], [], []
     row, column = table.cheapest(finals, len(heard)), len(heard)
     while row or column:
         arc = arcs[row]
         move, (row, column, cost) = table.last_move(row, column)
-        if arc.word or move == INS:
+        if arc.is_optional and move == DEL:  # which `sclite -D` counts as correct
+            operations.append(CORRECT)
+            unspoken.append(len(operations))
+        elif arc.word or move == INS:
             operations.append(move if cost else CORRECT)
         if arc.word and move != INS:
             words.append(arc.word)
             slots.append(arc.slot)
-    return Reading(words[::-1], slots[::-1], operations[::-1])
+    unspoken = [len(operations) - from_end for from_end in unspoken]
+    return Reading(words[::-1], slots[::-1], operations[::-1], unspoken)
 
 
 class _Table:
@@ -98,6 +104,8 @@ class _Table:
         return move, steps[move]
 
     def _deletion_cost(self, arc: _Arc) -> int:
+        if arc.is_optional:
+            return 2 * self.gap_cost // 3
         return self.gap_cost if arc.word else 1
 
 
@@ -106,13 +114,17 @@ def _network(tokens: list[str]) -> tuple[list[_Arc], list[int]]:
     arcs, frontier = [_Arc("", -1, [])], [0]
     entries: list[list[int]] = []
     exits: list[list[int]] = []
+    is_optional = False
 
     def extend(sources: list[int], word: str) -> list[int]:
-        arcs.append(_Arc(word, max(arcs[s].slot for s in sources) + bool(word), sources))
+        slot = max(arcs[source].slot for source in sources) + bool(word)
+        arcs.append(_Arc(word, slot, sources, is_optional))
         return [len(arcs) - 1]
 
     for token in tokens:
-        if token == OPEN:
+        if token == OPTIONAL or (token == CLOSE and is_optional):
+            is_optional = token == OPTIONAL
+        elif token == OPEN:
             entries.append(frontier)
             exits.append([])
         elif token in (OR, CLOSE):

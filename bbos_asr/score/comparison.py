@@ -13,8 +13,9 @@ from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, read_lines
 from bbos_asr.score.conventions import Conventions
 from bbos_asr.score.significance import bootstrap, mapsswe
-from bbos_asr.score.system import Score, Source, score_systems
+from bbos_asr.score.system import Score, score_systems
 from bbos_asr.tables import Column, Row, Table
+from bbos_asr.text.transcripts import Source
 
 SIGNIFICANCE_LEVEL = 0.05
 
@@ -46,7 +47,7 @@ class Comparison:
             Column("SER", "{ser:.2f}"),
         ]
         legend = [
-            f"Rates in percent, on {total.words:,} {self.conventions.unit} "
+            f"Rates in percent, on {total.words:,} {self.conventions.counted} "
             f"in {total.utterances:,} utterances. {self.conventions.signature}"
         ]
         if len(self.scores) > 1:
@@ -74,7 +75,7 @@ class Comparison:
         interval = bootstrap(score.errors, score.words)
         return {
             "name": name,
-            self.conventions.unit: total.words,
+            self.conventions.counted: total.words,
             **edits,
             rate: total.wer,
             f"{rate}_low": interval.low,
@@ -112,6 +113,7 @@ def compare(
     baseline: str | None = None,
     perplexities: Mapping[str, float] | None = None,
     note: str = "",
+    has_ids: bool | None = None,
 ) -> Comparison:
     """Score each named system, and test it against `baseline`, by default the first."""
     if not hypotheses:
@@ -120,7 +122,7 @@ def compare(
     for name in [baseline, *(perplexities or {})]:
         if name not in hypotheses:
             raise InputError(f"no row is named {name!r}. Choose from: {', '.join(hypotheses)}.")
-    scores = score_systems(reference, list(hypotheses.values()), conventions)
+    scores = score_systems(reference, list(hypotheses.values()), conventions, has_ids)
     return Comparison(
         dict(zip(hypotheses, scores, strict=True)), baseline, perplexities or {}, note
     )

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import logging
 import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from itertools import chain
-from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,14 +20,11 @@ from bbos_asr.score.alignment import ALIGNERS, DEL, INS, MAX_LENGTH, align
 from bbos_asr.score.alternations import Reading, align_alternations
 from bbos_asr.score.conventions import Conventions, words_parted_by_case
 from bbos_asr.score.speakers import speakers_of
-from bbos_asr.text.transcripts import Transcripts, read_transcripts
+from bbos_asr.text.transcripts import Source, Transcripts, read_test_set
 
 log = logging.getLogger(__name__)
 
-Source = StrPath | Mapping[str, str | Sequence[str]]
-
 _WORDS_THAT_SHOW_CASE = 10
-_WIDE_BLANK = re.compile(r"(?<![^\0])([^\0\s]*)(\s)")
 
 
 @dataclass(frozen=True)
@@ -89,10 +84,9 @@ class Score:
         self.extra = len(hypothesis) - len(reference) + len(self.missing)
 
         self.readings = {row: self._best_reading(row) for row in reference.alternating_rows()}
-        keys, starts, lengths = hypothesis.word_keys  # row -1 is an empty hypothesis
-        heard = Sequences(keys, np.append(starts, 0), np.append(lengths, 0)).select(
-            self.hypothesis_rows
-        )
+        keys, starts, lengths = hypothesis.word_keys
+        with_empty_last = Sequences(keys, np.append(starts, 0), np.append(lengths, 0))
+        heard = with_empty_last.select(self.hypothesis_rows)
         alignment = align(reference.word_keys, heard, conventions.aligner)
         self.alignment = alignment.replacing({r: x.operations for r, x in self.readings.items()})
         self.errors = self.alignment.counts.sum(axis=1)
@@ -116,10 +110,14 @@ class Score:
     def columns(self) -> Columns:
         operations, rows = self.alignment.operations.flat(), range(len(self.words))
         said, heard = np.full((2, len(operations)), "", object)
-        said[operations != INS] = np.fromiter(chain.from_iterable(map(self.said, rows)), object)
-        heard[operations != DEL] = np.fromiter(chain.from_iterable(map(self.heard, rows)), object)
         stops = np.cumsum(self.alignment.operations.lengths).tolist()
-        return Columns(operations, said, heard, list(map(slice, [0, *stops], stops)))
+        spans = list(map(slice, [0, *stops], stops))
+        is_heard = operations != DEL
+        for row, reading in self.readings.items():
+            is_heard[spans[row]][reading.unspoken] = False
+        said[operations != INS] = np.fromiter(chain.from_iterable(map(self.said, rows)), object)
+        heard[is_heard] = np.fromiter(chain.from_iterable(map(self.heard, rows)), object)
+        return Columns(operations, said, heard, spans)
 
     def _best_reading(self, row: int) -> Reading:
         aligner = ALIGNERS[self.conventions.aligner]
@@ -138,47 +136,63 @@ class Score:
 
 
 def score_systems(
-    reference: Source, hypotheses: Sequence[Source], conventions: Conventions | None = None
+    reference: Source,
+    hypotheses: Sequence[Source],
+    conventions: Conventions | None = None,
+    has_ids: bool | None = None,
 ) -> list[Score]:
-    """Score files, or mappings from id to sentence. A missing hypothesis counts as deletions."""
-    conventions = conventions or Conventions()
-    said = _read(reference, is_reference=True)
-    if not said:
-        raise InputError("the reference is empty. Give one utterance a line.", said.path)
-    heard = [_read(hypothesis, is_reference=False) for hypothesis in hypotheses]
+    """Score files, folders, or mappings from id to sentence. A missing hypothesis is deletions.
+
+    `has_ids` says whether the lines of plain files start with ids, if their words do not show it.
+    """
+    asked = conventions or Conventions()
+    said, heard = read_test_set(reference, hypotheses, has_ids)
+    if asked.normalize != "english":
+        for hypothesis in heard:
+            _refuse_word_ids(said, hypothesis)
+    settled = asked.settled(said, heard)
 
     def scored(conventions: Conventions) -> list[Score]:
         prepared = _prepared(said, conventions)
         return [Score(prepared, _prepared(each, conventions), conventions) for each in heard]
 
-    scores = scored(conventions)
-    if conventions.ignore_case is None and (other := next(filter(_in_other_case, scores), None)):
-        log.warning(
+    scores = scored(settled)
+    may_fold = asked.ignore_case is None and asked.normalize == "auto"
+    if may_fold and (other := next(filter(_in_other_case, scores), None)):
+        log.info(
             "%s is in another letter case than the reference, so all systems are scored with "
             "--ignore-case. To count case as an error, give --keep-case.",
             other.hypothesis.path or "A system",
         )
-        scores = scored(replace(conventions, ignore_case=True))
+        scores = scored(replace(settled, ignore_case=True))
     for score in scores:
         _warn_of_mismatches(score)
     return scores
 
 
-def _read(source: Source, is_reference: bool) -> Transcripts:
-    if isinstance(source, str | PathLike):
-        source = read_transcripts(source, alternations=is_reference)
-    transcripts = Transcripts.of(source)
-    if not is_reference and transcripts.alternating_rows():
-        return Transcripts.of(dict(transcripts))
-    return transcripts
+def _refuse_word_ids(reference: Transcripts, hypothesis: Transcripts) -> None:
+    heard = " ".join(hypothesis.sample).split()
+    if not heard or not all(map(str.isdigit, heard)):
+        return
+    said = " ".join(reference.sample).split()
+    if 2 * sum(map(str.isdigit, said)) < len(said):
+        raise InputError(
+            "these hypotheses are integers, as in Kaldi's .tra files, and the reference is words. "
+            "Spell them with `utils/int2sym.pl -f 2- words.txt`, or if they are spoken numbers, "
+            "give --normalize english.",
+            hypothesis.path,
+        )
 
 
 def _in_other_case(score: Score) -> bool:
     if 2 * score.total.substitutions <= score.total.words - score.total.deletions:
         return False
     rows = np.flatnonzero(score.hypothesis_rows >= 0)[:100]
-    said, heard = ({w for row in rows for w in side(row)} for side in (score.said, score.heard))
-    return len(words_parted_by_case(said, heard)) >= _WORDS_THAT_SHOW_CASE
+    said = {word for row in rows for word in score.said(row)}
+    heard = {word for row in rows for word in score.heard(row)}
+    parted = words_parted_by_case(said, heard)
+    shares_a_cased_word = any(word.lower() != word.upper() for word in said & heard)
+    return len(parted) >= (_WORDS_THAT_SHOW_CASE if shares_a_cased_word else 1)
 
 
 def _prepared(transcripts: Transcripts, conventions: Conventions) -> Transcripts:
@@ -186,7 +200,7 @@ def _prepared(transcripts: Transcripts, conventions: Conventions) -> Transcripts
     for row in np.flatnonzero(transcripts.word_keys.lengths > MAX_LENGTH)[:1]:
         raise InputError(
             f"{transcripts.ids[row][:80]} is too long: an utterance may hold {MAX_LENGTH:,} "
-            f"{conventions.unit}. Cut it into segments.",
+            f"{conventions.counted}. Cut it into segments.",
             transcripts.path,
         )
     return transcripts
@@ -199,24 +213,6 @@ def _matching_rows(reference: Transcripts, hypothesis: Transcripts) -> Integers:
     _, wanted, found = np.intersect1d(reference.id_keys, hypothesis.id_keys, True, True)
     rows = np.full(len(reference), -1)
     rows[wanted] = found
-    if len(wanted) < len(reference) and (reference.from_trn or hypothesis.from_trn):
-        unused = np.setdiff1d(np.arange(len(hypothesis)), found)  # sclite's ids ignore case
-        spare = {hypothesis.ids[row].lower(): row for row in unused}
-        for row in np.flatnonzero(rows < 0):
-            rows[row] = spare.pop(reference.ids[row].lower(), -1)
-    for side in (reference, hypothesis):
-        if blank := _WIDE_BLANK.search("\0".join(side.ids) if rows.min() < 0 else ""):
-            raise InputError(
-                f"the id {blank[1][:80]!r} runs on through the blank {blank[2]!r}, so it matches "
-                "nothing. Put a plain space or a tab after each id.",
-                side.path,
-            )
-    if hypothesis and rows.max() < 0:
-        raise InputError(
-            f"no utterance id is in the reference: its first is {reference.ids[0][:80]!r}, and "
-            f"this one's is {hypothesis.ids[0][:80]!r}. Give the reference of the same test set.",
-            hypothesis.path,
-        )
     return rows
 
 

@@ -153,7 +153,7 @@ def test_characters_equal_sclite(oracle, tmp_path):
     said, heard = tmp_path / "ref.trn", tmp_path / "hyp.trn"
     write_trn({"s_1": ["今天", "天气很好"], "s_2": ["naïve", "cat"]}, said)
     write_trn({"s_1": ["今天天", "汽好"], "s_2": ["naive", "cats"]}, heard)
-    (score,) = score_systems(said, [heard], Conventions("sclite", characters=True))
+    (score,) = score_systems(said, [heard], Conventions("sclite", unit="char"))
     assert letters(score) == sclite_letters(oracle, said, heard, "-e", "utf-8", "-c")
     assert (score.total.errors, score.total.words) == (4, 14)
 

@@ -128,7 +128,7 @@ def test_characters_are_reported_as_characters(bbos, tmp_path):
     ("arguments", "message"),
     [
         ("ref absent", "does not exist"),
-        ("ref .", "directory"),
+        ("ref bare", "directory"),
         ("empty hyp", "the reference is empty"),
         ("ref other", "no utterance id is in the reference"),
         ("ref pasted", "'a-2' runs on through the blank '\\xa0'"),
@@ -149,6 +149,7 @@ def test_characters_are_reported_as_characters(bbos, tmp_path):
 )
 def test_bad_input_gets_one_message(arguments, message, bbos, tmp_path):
     (tmp_path / "empty").write_text("\n")
+    (tmp_path / "bare").mkdir()
     (tmp_path / "scored_hyp.trn").write_text("A B (a-1)\n")
     (tmp_path / "tuning.json").write_text('{"curve": [{"wer": "x"}]}')
     write_kaldi(tmp_path / "pasted", {"a-1": "A B", "a-2\u00a0C": "D E"})

@@ -65,7 +65,7 @@ def test_braces_alternate_only_in_a_trn_reference(tmp_path):
     trn.write_text("{ {a/x} b / c } { @ / d } e/f (u)\n")
     assert read_transcripts(kaldi)["u"] == ["{", "a", "/", "b", "}", "{laugh"]
     assert read_transcripts(trn)["u"] == ["a", "b", "e/f"]
-    assert len(read_transcripts(trn, alternations=False)["u"]) == 12
+    assert len(read_transcripts(trn, hypotheses=True)["u"]) == 12
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_braces_alternate_only_in_a_trn_reference(tmp_path):
         ("u1 a\n".encode("utf-16"), r":1: this is not UTF-8"),
         (b'{"id": "u1", "text": "a"}\n{"id": "u2"}\n', r":2: expected a lhotse supervision"),
         (b'{"id": "u1", "text": null}', r":1: expected a lhotse supervision"),
-        (b'{"id": "u1", "text": "\\ud800"}', r":1: expected a lhotse supervision"),
+        (b'{"id": "u1", "text": "\\ud800"}', r":1: this text holds half of a Unicode"),
         (b'{"id": "u 1", "text": "a"}', r":1: the utterance id 'u 1'"),
         (b'{"id": ' + b"[" * 100_000, r":1: expected a lhotse supervision"),
         (gzip.compress(b"u1 a\n" * 99)[:-9], r"cut short"),
@@ -114,7 +114,8 @@ def test_fuzzed_files_score_or_fail_cleanly(tmp_path):
             at = generator.randrange(len(content))
             content[at : at + generator.randint(0, 2)] = generator.choice(pieces)
         path.write_bytes(content)
-        conventions = Conventions(generator.choice(["kaldi", "sclite"]), "wsj", None, at % 3 == 0)
+        unit = generator.choice(["word", "char", "mixed"])
+        conventions = Conventions(generator.choice(["kaldi", "sclite"]), "wsj", None, unit)
         try:
             comparison = compare(path, {"a": path, "b": {}}, conventions)
         except InputError:

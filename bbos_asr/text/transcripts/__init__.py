@@ -1,5 +1,25 @@
 """References and hypotheses, in the formats that recognisers and corpora keep them in."""
 
-from bbos_asr.text.transcripts.reading import Transcripts, read_transcripts
+from bbos_asr.text.transcripts.collection import Transcripts
+from bbos_asr.text.transcripts.formats import marked_format, sentences_in
+from bbos_asr.text.transcripts.reading import (
+    Source,
+    read_manifest,
+    read_test_set,
+    read_transcripts,
+    references_for,
+)
+from bbos_asr.text.transcripts.utterance import Utterance, id_from_name
 
-__all__ = ["Transcripts", "read_transcripts"]
+__all__ = [
+    "Source",
+    "Transcripts",
+    "Utterance",
+    "id_from_name",
+    "marked_format",
+    "read_manifest",
+    "read_test_set",
+    "read_transcripts",
+    "references_for",
+    "sentences_in",
+]

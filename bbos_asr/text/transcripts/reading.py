@@ -1,125 +1,154 @@
-"""References and hypotheses, from Kaldi text, sclite's trn or lhotse's supervisions."""
+"""Reading transcripts from files and folders: one alone, or a test set's together."""
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+import logging
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-
-from bbos_asr.arrays.ragged import Sequences
 from bbos_asr.errors import InputError
-from bbos_asr.io.files import (
-    LINE_TOO_LONG,
-    NOT_UTF8,
-    StrPath,
-    open_bytes,
-    rest_of_line,
-    split_words,
-)
-from bbos_asr.text.transcripts import trn
-from bbos_asr.text.transcripts.word_keys import split_lines
+from bbos_asr.io.files import LINE_TOO_LONG, NOT_UTF8, StrPath, open_bytes, rest_of_line
+from bbos_asr.text.transcripts import formats, trn
+from bbos_asr.text.transcripts.collection import Origin, Transcripts
+from bbos_asr.text.transcripts.first_words import PlainFile, have_ids
+from bbos_asr.text.transcripts.matching import matched, references_under
+from bbos_asr.text.transcripts.utterance import Utterance, id_from_name
 
-_ID_AND_REST = re.compile(r"^[\x00-\x09\x0b-\x20]*([^\x00-\x20]+)(.*)", re.MULTILINE)
-_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
+log = logging.getLogger(__name__)
+
+Source = StrPath | Mapping[str, str | Sequence[str]]
+
+# A folder with one of these is an output folder or a Kaldi data folder.
+_FILES_OF_ALL_UTTERANCES = ("hyp.txt", "text")
+# The files that a folder may hold one of for each recording. The first kind that it has is read.
+_RECORDING_SUFFIXES = (".txt", ".lab", ".stm", ".ctm", ".json")
 
 
-class Transcripts(Mapping[str, list[str]]):
-    """The words of each utterance by id, in the file's order, held as Kaldi text and as keys.
+class _File(NamedTuple):
+    """A file that has been read but not parsed. Its format is None if it has no marks."""
 
-    Where a trn reference has alternations, looking an utterance up gives the first of each.
+    path: StrPath
+    text: bytes
+    format: str | None
+
+
+def read_transcripts(path: StrPath, *, hypotheses: bool = False) -> Transcripts:
+    """Read the references in a file or folder, or else a system's `hypotheses`.
+
+    Those differ where a file holds both, and in that only a reference has alternations.
     """
-
-    def __init__(
-        self,
-        text: bytes,
-        path: StrPath | None = None,
-        speakers: Mapping[str, str] | None = None,
-        from_trn: bool = False,
-    ) -> None:
-        """`text` is UTF-8 Kaldi text with Unix line ends."""
-        self.text = text if text.endswith(b"\n") else text + b"\n"
-        self.path, self.speakers, self.from_trn = path, speakers or {}, from_trn
-        (keys, starts, lengths), self._positions = split_lines(self.text)
-        self.id_keys = keys[starts]
-        self.word_keys = Sequences(keys, starts + 1, lengths - 1)
-        if not np.diff(np.sort(self.id_keys)).all():
-            self._refuse_repeated_id()
-
-    @classmethod
-    def of(cls, utterances: Mapping[str, str | Sequence[str]]) -> Transcripts:
-        """From a sentence or a list of words for each id."""
-        if isinstance(utterances, Transcripts):
-            return utterances
-        return cls("".join(_kaldi_line(*item) for item in utterances.items()).encode())
-
-    def __len__(self) -> int:
-        return len(self.id_keys)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.ids)
-
-    def __getitem__(self, utterance: str) -> list[str]:
-        return trn.first_alternatives(self.tokens(self._rows[utterance]))
-
-    @cached_property
-    def ids(self) -> list[str]:
-        return [utterance for utterance, _ in _ID_AND_REST.findall(self.text.decode())]
-
-    def tokens(self, row: int) -> list[str]:
-        """The words of the utterance at `row`, with any marks of alternation."""
-        start = self._positions[row]
-        return split_words(self.text[start : self.text.index(b"\n", start)].decode())[1:]
-
-    def alternating_rows(self) -> list[int]:
-        marks = re.finditer(trn.OPEN.encode(), self.text if self.from_trn else b"")
-        rows = np.searchsorted(self._positions, [mark.start() for mark in marks]) - 1
-        return sorted(set(rows.tolist()))
-
-    def line_number(self, row: int) -> int:
-        return self.text.count(b"\n", 0, self._positions[row]) + 1
-
-    def rewritten(self, rewrite: Callable[[str], str]) -> Transcripts:
-        """Apply `rewrite`, which must keep newlines, to all the words and none of the ids."""
-        lines = _ID_AND_REST.findall(self.text.decode())
-        bodies = rewrite("\n".join(body for _, body in lines)).split("\n")
-        text = "".join(f"{line[0]} {body}\n" for line, body in zip(lines, bodies, strict=False))
-        return Transcripts(text.encode(), self.path, self.speakers, self.from_trn)
-
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        return {utterance: row for row, utterance in enumerate(self.ids)}
-
-    def _refuse_repeated_id(self) -> None:
-        first_rows: dict[str, int] = {}
-        for row, utterance in enumerate(self.ids):
-            if (first := first_rows.setdefault(utterance, row)) != row:
-                raise InputError(
-                    f"duplicate utterance id {utterance[:80]!r}, first on line "
-                    f"{self.line_number(first)}. Give each line an id of its own: "
-                    "`id words` in Kaldi text, `words (id)` in trn.",
-                    self.path,
-                    self.line_number(row),
-                )
+    return _parsed([_loaded(path)], [hypotheses], has_ids=None)[0]
 
 
-def read_transcripts(path: StrPath, *, alternations: bool = True) -> Transcripts:
-    """Read Kaldi text, trn, or lhotse supervisions or cuts, plain or compressed.
+def read_test_set(
+    reference: Source, hypotheses: Sequence[Source], has_ids: bool | None = None
+) -> tuple[Transcripts, list[Transcripts]]:
+    """Read a reference and each system's hypotheses, and give the same utterances the same ids.
 
-    Braces mean alternation in a trn file alone, and there only with `alternations`, which is for
-    references.
+    `has_ids` says whether the lines of plain files start with ids, if their words do not show it.
     """
+    said = _loaded(reference)
+    loaded = [said if source is reference else _loaded(source) for source in hypotheses]
+    references, *systems = _parsed([said, *loaded], [False] + [True] * len(loaded), has_ids)
+    if not references:
+        raise InputError("the reference is empty. Give one utterance a line.", references.path)
+    return matched(references, systems)
+
+
+def references_for(path: StrPath, ids: Sequence[str]) -> dict[str, list[str]]:
+    """The references of the utterances with these ids. Those that `path` lacks are absent."""
+    wanted = Transcripts.of(dict.fromkeys(ids, "?"))
+    references, _ = _parsed([_loaded(path), wanted], [False, True], has_ids=None)
+    return references_under(references, wanted)
+
+
+def read_manifest(path: StrPath) -> list[Utterance]:
+    """The rows of a NeMo, lhotse, CSV or TSV manifest, with the ids that its transcripts get."""
     text = _read_utf8(path)
-    if _JSON_START.match(text):
-        return _from_lhotse(text.decode(), path)
-    if ".trn" in Path(path).suffixes[-2:] or trn.looks_like_trn(text):
-        kaldi_text = trn.to_kaldi_text(text.decode(), path, alternations)
-        return Transcripts(kaldi_text.encode(), path, from_trn=True)
-    return Transcripts(text, path)
+    return formats.parse_rows(text.decode(), path, formats.marked_format(text, path))
+
+
+def _loaded(source: Source) -> _File | Transcripts:
+    if not isinstance(source, str | PathLike):
+        return Transcripts.of(source)
+    if Path(source).is_dir():
+        return _loaded_folder(Path(source))
+    text = _read_utf8(source)
+    return _File(source, text, formats.marked_format(text, source))
+
+
+def _parsed(
+    sources: Sequence[_File | Transcripts], are_hypotheses: Sequence[bool], has_ids: bool | None
+) -> list[Transcripts]:
+    """Plain files come last, as the others' ids may show what their first words are."""
+    parsed: dict[int, Transcripts] = {}
+    plain: dict[int, _File] = {}
+    for place, (source, is_hypothesis) in enumerate(zip(sources, are_hypotheses, strict=True)):
+        if isinstance(source, Transcripts):
+            has_choices = is_hypothesis and source.alternating_rows()
+            parsed[place] = Transcripts.of(dict(source)) if has_choices else source
+        elif source.format is None:
+            plain[place] = source
+        else:
+            parsed[place] = formats.parse(source.text, source.path, source.format, is_hypothesis)
+    if has_ids is None:
+        files = [PlainFile.of(file.text, file.path) for file in plain.values()]
+        with_ids = have_ids(files, list(parsed.values()))
+    else:
+        with_ids = [has_ids] * len(plain)
+    for (place, file), is_kaldi_text in zip(plain.items(), with_ids, strict=True):
+        if not is_kaldi_text and has_ids is None:
+            log.info("%s has no utterance ids, so its lines are taken in order.", file.path)
+        format = "Kaldi text" if is_kaldi_text else "lines"
+        parsed[place] = formats.parse(file.text, file.path, format, are_hypotheses[place])
+    return [parsed[place] for place in range(len(sources))]
+
+
+def _loaded_folder(folder: Path) -> _File | Transcripts:
+    for name in _FILES_OF_ALL_UTTERANCES:
+        if (folder / name).is_file():
+            return _loaded(folder / name)
+    suffix, files = _recording_files(folder)
+    if suffix in (".stm", ".ctm"):
+        texts = [_read_utf8(file) for file in files]
+        for file, text in zip(files, texts, strict=True):  # so that an error names its own file
+            formats.parse_pieces(text.decode(), file, suffix[1:], hypotheses=True)
+        return _File(folder, b"\n".join(texts), suffix[1:])
+    recordings = []
+    for file in files:
+        words, name = _read_utf8(file).decode(), id_from_name(file.stem)
+        if suffix == ".json":
+            words = " ".join(formats.sentences_in(words, file, "JSON"))
+        recordings.append(Utterance(name, 1, words, recording=name))
+    return Transcripts.from_utterances(recordings, Origin(folder, "folder", recordings))
+
+
+def _recording_files(folder: Path) -> tuple[str, list[Path]]:
+    """The files of one kind, as Whisper writes several kinds for each recording."""
+    visible = sorted(file for file in folder.iterdir() if not file.name.startswith("."))
+    kinds = {
+        suffix: files
+        for suffix in _RECORDING_SUFFIXES
+        if (files := [file for file in visible if file.suffix.lower() == suffix and file.is_file()])
+    }
+    if not kinds:
+        raise InputError(
+            "this directory holds no transcripts. Give it a file for each recording, whose name "
+            f"ends in {', '.join(_RECORDING_SUFFIXES)}.",
+            folder,
+        )
+    suffix, chosen = next(iter(kinds.items()))
+    stems = {file.stem for file in chosen}
+    kinds.pop(".json", None)  # which may well be no transcript
+    for stray in (file for files in kinds.values() for file in files if file.stem not in stems):
+        raise InputError(
+            f"this directory has both {chosen[0].name} and {stray.name}. "
+            "Keep every recording's transcript in one format, and move other files out.",
+            folder,
+        )
+    return suffix, chosen
 
 
 def _read_utf8(path: StrPath) -> bytes:
@@ -142,35 +171,3 @@ def _read_utf8(path: StrPath) -> bytes:
     if fault >= 0:
         raise InputError(NOT_UTF8, path, text.count(b"\n", 0, fault) + 1)
     return text
-
-
-def _kaldi_line(utterance: str, words: str | Sequence[str]) -> str:
-    if split_words(utterance) != [utterance]:
-        raise InputError(f"the utterance id {utterance!r} is empty or has a blank. Rename it.")
-    sentence = trn.INVISIBLE.sub("", words if isinstance(words, str) else " ".join(words))
-    return f"{utterance} {' '.join(split_words(sentence))}\n"
-
-
-def _from_lhotse(text: str, path: StrPath) -> Transcripts:
-    lines, speakers = [], {}
-    documents = [text] if text.lstrip().startswith("[") else text.split("\n")
-    for number, document in enumerate(documents, 1):
-        try:
-            for supervision in _supervisions(json.loads(document.strip() or "[]")):
-                lines.append(_kaldi_line(supervision["id"], supervision["text"]).encode())
-                if supervision.get("speaker"):
-                    speakers[supervision["id"]] = str(supervision["speaker"])
-        except InputError as error:
-            raise InputError(str(error), path, number) from error
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(
-                'expected a lhotse supervision with an "id" and a "text", one on each line.',
-                path,
-                number,
-            ) from error
-    return Transcripts(b"".join(lines), path, speakers)
-
-
-def _supervisions(document: Any) -> Iterable[dict[str, Any]]:
-    for entry in document if isinstance(document, list) else [document]:
-        yield from entry.get("supervisions", [entry])

@@ -8,13 +8,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, write_text
 
-# Unicode keeps these three for a program's own use, so they cannot be mistaken for a word.
-OPEN, OR, CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
-INVISIBLE = re.compile(f"[\ufeff{OPEN}{OR}{CLOSE}]")
+# Unicode keeps these for a program's own use, so they cannot be mistaken for a word.
+# CLOSE ends both an alternation and a run of optional words.
+OPEN, OR, CLOSE, OPTIONAL = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
+MARKS = OPEN + OR + CLOSE + OPTIONAL
+INVISIBLE = re.compile(f"[\ufeff{MARKS}]")
 
-_ID = re.compile(r"\s*([^\x00-\x20()]+)(?:\s+-?[\d.]+)?\s*\)")  # CMU Sphinx adds a score
+_ID = re.compile(r"\s*([^\x00-\x20()]+)(\s+-?[\d.]+)?\s*\)")  # CMU Sphinx adds a score
+_SPHINX_MARK = re.compile(r"(?<!\S)(?:</?s>|<sil>)(?!\S)|(?<=\S)\(\d\)(?!\S)")
 _NO_WORD = re.compile(r"(?<!\S)@(?!\S)")
 _SPECIAL = re.compile(r"[%{}();*\\]|^[@/]$")
+_HAS_DIGIT = re.compile(rb"[A-Za-z_-]\d").search
 _SAMPLE_BYTES = 1 << 16
 
 
@@ -22,8 +26,9 @@ def looks_like_trn(text: bytes) -> bool:
     """Whether most of the first lines end in parentheses, and not as a recurring `(noise)` does."""
     sample = text[: text.find(b"\n", _SAMPLE_BYTES) + 1 or None].split(b"\n")
     lines = [line for line in map(bytes.strip, sample) if line and not line.startswith(b";;")]
-    endings = {line.rpartition(b"(")[2] for line in lines if _ends_in_id(line)}
-    return 2 * len(endings) > len(lines)
+    endings = [line.rpartition(b"(")[2] for line in lines if _ends_in_id(line)]
+    numbered = list(filter(_HAS_DIGIT, endings))
+    return 2 * max(len(set(endings)), len(numbered)) > len(lines)
 
 
 def _ends_in_id(line: bytes) -> bool:
@@ -42,13 +47,24 @@ def to_kaldi_text(text: str, path: StrPath, alternations: bool) -> str:
         words, parenthesis, ending = line.rpartition("(")
         if not (parenthesis and (found := _ID.fullmatch(ending))):
             raise InputError("a trn line must end in its id: `words (id)`.", path, number)
-        if alternations and ("{" in words or "}" in words or "@" in words):
-            words = _NO_WORD.sub("", _mark_alternations(words, path, number))
+        words = without_sphinx_marks(words, is_sphinx=bool(found[2]))
+        if alternations:
+            words = mark_alternations(words, path, number)
         lines.append(f"{found[1]} {words}")
     return "\n".join(lines)
 
 
-def _mark_alternations(words: str, path: StrPath, number: int) -> str:
+def without_sphinx_marks(words: str, is_sphinx: bool = False) -> str:
+    """Drop `<s>`, `</s>`, `<sil>` and the `(2)` of a pronunciation, from a line of CMU Sphinx's."""
+    if is_sphinx or "<s>" in words or "</s>" in words:
+        return _SPHINX_MARK.sub("", words)
+    return words
+
+
+def mark_alternations(words: str, path: StrPath, number: int) -> str:
+    """Turn braces, and the slashes within them, into OPEN, CLOSE and OR."""
+    if not ("{" in words or "}" in words or "@" in words):
+        return words
     pieces, depth = [], 0
     for piece in re.split("([{}/])", words):
         depth += (piece == "{") - (piece == "}")
@@ -58,19 +74,19 @@ def _mark_alternations(words: str, path: StrPath, number: int) -> str:
         pieces.append(f" {marks[piece]} " if marks.get(piece) else piece)
     if depth:
         raise InputError(
-            "unbalanced braces. In a trn reference they mean alternation, as in `{ a / b }`; "
+            "unbalanced braces. In trn and stm they mean alternation, as in `{ a / b }`; "
             "use Kaldi text to score them as words.",
             path,
             number,
         )
-    return "".join(pieces)
+    return _NO_WORD.sub("", "".join(pieces))
 
 
 def first_alternatives(tokens: Iterable[str]) -> list[str]:
     """The words that remain when each alternation gives its first choice."""
     words, depth, skipping_at = [], 0, 0
     for token in tokens:
-        if token == OPEN:
+        if token in (OPEN, OPTIONAL):
             depth += 1
         elif token == OR:
             skipping_at = skipping_at or depth

@@ -1,0 +1,81 @@
+"""Whether the lines of plain files start with ids, as in Kaldi text, or are sentences alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from bbos_asr.errors import InputError
+from bbos_asr.io.files import StrPath, split_words
+from bbos_asr.text.prose import is_formatted
+from bbos_asr.text.transcripts.formats import HEAD_BYTES
+
+# So many sentences do not all start with different words, each of which is used nowhere else.
+_LINES_THAT_SHOW_IDS = 20
+_SAMPLE_LINES = 200
+# A digit, an underscore, parts joined by a mark or by camelCase, or a letter that is no word.
+_ID_SHAPE = re.compile(r"[\d_]|\w[-/:]\w|[a-z][A-Z]|^[b-hj-zB-HJ-Z]$")
+
+
+class PlainFile(NamedTuple):
+    """The words of the first lines that are not blank."""
+
+    path: StrPath
+    lines: list[list[str]]
+
+    @classmethod
+    def of(cls, text: bytes, path: StrPath) -> PlainFile:
+        head = text[:HEAD_BYTES].decode(errors="ignore").split("\n")
+        lines = [line for line in head if line.strip()][:_SAMPLE_LINES]
+        return cls(path, [words for line in lines if (words := split_words(line))])
+
+    @property
+    def first_words(self) -> list[str]:
+        return [words[0] for words in self.lines]
+
+    def has_ids(self) -> bool | None:
+        """By this file alone, or None if it does not show."""
+        firsts = self.first_words
+        shaped_as_ids = sum(map(_is_shaped_as_id, self.lines))
+        if not firsts or 2 * shaped_as_ids > len(firsts):
+            return True
+        later = {word for words in self.lines for word in words[1:]}
+        in_use = len(firsts) - len(set(firsts) - later)  # those that repeat, or recur as words
+        if not later or 10 * in_use >= len(firsts):
+            return False
+        capitalised = sum(word[0].isupper() for word in firsts)
+        if 2 * capitalised > len(firsts) and is_formatted([" ".join(w) for w in self.lines]):
+            return False
+        return True if len(firsts) >= _LINES_THAT_SHOW_IDS else None
+
+
+def _is_shaped_as_id(words: list[str]) -> bool:
+    is_unspaced_sentence = len(words) == 1 and not words[0].isascii()
+    return not is_unspaced_sentence and _ID_SHAPE.search(words[0]) is not None
+
+
+def have_ids(files: Sequence[PlainFile], known_ids: Sequence[Collection[str]]) -> list[bool]:
+    """Judge the plain files of one test set together, beside the ids that its other files have."""
+    verdicts = [file.has_ids() for file in files]
+    if None not in verdicts:
+        return [bool(verdict) for verdict in verdicts]
+    judged = list(zip(files, verdicts, strict=True))
+    known = {name for ids in known_ids for name in ids}
+    known.update(name for file, verdict in judged if verdict for name in file.first_words)
+    if known or False in verdicts:
+        return [
+            not known.isdisjoint(file.first_words) if verdict is None else verdict
+            for file, verdict in judged
+        ]
+    first, *others = [file.first_words for file in files if file.lines]
+    if others and all(other == first for other in others):
+        raise InputError(
+            f"{first[0][:80]!r} and the other first words may be utterance ids or words. "
+            "Give --ids if each line starts with its id, and --no-ids if the files are parallel.",
+            files[0].path,
+        )
+    # A system may mishear a first word, but it neither changes ids nor reorders parallel lines.
+    are_parallel = all(len(other) == len(first) for other in others)
+    are_misheard = any(set(other) != set(first) for other in others)
+    return [not (are_parallel and are_misheard)] * len(files)
