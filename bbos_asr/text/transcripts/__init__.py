@@ -2,6 +2,7 @@
 
 from bbos_asr.text.transcripts.collection import Transcripts
 from bbos_asr.text.transcripts.formats import marked_format, sentences_in
+from bbos_asr.text.transcripts.matching import references_under
 from bbos_asr.text.transcripts.reading import (
     Source,
     read_manifest,
@@ -21,5 +22,6 @@ __all__ = [
     "read_test_set",
     "read_transcripts",
     "references_for",
+    "references_under",
     "sentences_in",
 ]

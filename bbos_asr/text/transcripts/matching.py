@@ -42,10 +42,13 @@ def matched(
     return whole_reference, wholes
 
 
-def references_under(reference: Transcripts, wanted: Transcripts) -> dict[str, list[str]]:
-    """The references that the utterances in `wanted` have, under the ids that those have there."""
+def references_under(reference: Transcripts, ids: Sequence[str]) -> dict[str, list[str]]:
+    """The references of the utterances with these ids. Those that it lacks are absent."""
     if reference.origin.is_numbered:
-        return dict(_in_order(wanted, reference))
+        return dict(_in_order(Transcripts.of(dict.fromkeys(ids, "?")), reference))
+    if all(name in reference for name in ids):
+        return {name: reference[name] for name in ids}
+    wanted = Transcripts.of(dict.fromkeys(ids, ""))
     names = _names_by_row(reference, wanted)
     if not names:
         reference = _by_recording(reference, _segments(reference))

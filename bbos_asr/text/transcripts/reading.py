@@ -59,9 +59,9 @@ def read_test_set(
 
 def references_for(path: StrPath, ids: Sequence[str]) -> dict[str, list[str]]:
     """The references of the utterances with these ids. Those that `path` lacks are absent."""
-    wanted = Transcripts.of(dict.fromkeys(ids, "?"))
+    wanted = Transcripts.of(dict.fromkeys(ids, ""))
     references, _ = _parsed([_loaded(path), wanted], [False, True], has_ids=None)
-    return references_under(references, wanted)
+    return references_under(references, ids)
 
 
 def read_manifest(path: StrPath) -> list[Utterance]:
