@@ -14,7 +14,7 @@ from bbos_asr.io.files import write_text
 from bbos_asr.io.symbols import write_symbols
 from bbos_asr.lm import Vocabulary, read_vocabulary
 from bbos_asr.lm.corpus import Corpus, read_corpus, split_sentences
-from bbos_asr.lm.fst.grammar import kaldi_symbols
+from bbos_asr.lm.fst.tables import kaldi_symbols
 from bbos_asr.lm.vocabulary import BOS, EOS, UNK
 from benchmarks.harness import DATA, Command, Peer, Race, Workspace, bbos, run, shell
 

@@ -16,7 +16,7 @@ from bbos_asr.cli._options import INPUT_FILE, output_option
 @click.option(
     "--keep-backoff-symbol",
     is_flag=True,
-    help="In OUT.pt, label back-off arcs #0, as building HLG needs, and not epsilon.",
+    help="Write OUT.pt for building HLG, with #0 on back-off arcs.  [default: for rescoring]",
 )
 @output_option("OUT", "OUT.arpa[.gz], OUT.fst (OpenFst), OUT.pt (k2), or else the native store.")
 def command(
@@ -35,13 +35,30 @@ def command(
       bbos-asr compile lm.arpa --words data/lang/words.txt -o G.fst
       bbos-asr compile best.lm --max-ngrams 5000000 --dev dev.txt -o best.arpa.gz
     """
-    from bbos_asr.lm import compile_ngrams, load_model, perplexity, read_symbols, save_model
+    from bbos_asr.lm import (
+        LanguageModel,
+        compile_grammar,
+        compile_ngrams,
+        load_model,
+        perplexity,
+        read_symbols,
+        save_model,
+    )
     from bbos_asr.lm.corpus import read_corpus
+    from bbos_asr.lm.model_files import output_format
 
+    is_grammar = output_format(output) in ("fst", "pt")
+    if not is_grammar and (words or keep_backoff_symbol):
+        option = "--words" if words else "--keep-backoff-symbol"
+        raise click.UsageError(f"{option} applies to a grammar. End -o in .fst or .pt, or drop it.")
     symbols = read_symbols(words) if words else None
     held_out = read_corpus(dev) if dev else None
     source = load_model(model, symbols)
-    compiled = compile_ngrams(source, order, max_ngrams)
+    compiled: LanguageModel
+    if is_grammar:
+        compiled = compile_grammar(source, symbols, order, max_ngrams)
+    else:
+        compiled = compile_ngrams(source, order, max_ngrams)
     save_model(compiled, output, symbols, keep_backoff_symbol=keep_backoff_symbol)
     if held_out:
         before, after = (perplexity(each, held_out).ppl for each in (source, compiled))

@@ -15,6 +15,9 @@ _HAS_INPUT_SYMBOLS, _HAS_OUTPUT_SYMBOLS, _IS_ALIGNED = 1, 2, 4
 # arcs. Each of its arcs follows: input label, output label, cost and next state.
 CELLS_PER_STATE, CELLS_PER_ARC = 3, 4
 _NUMBERS = struct.Struct("<iiQqqq")  # version, flags, properties, start, states, arcs
+# OpenFst neither fills in nor reads a vector FST's count of arcs, so that field can hold a digest
+# of 48 bits. These bits above it tell it from a count.
+_DIGEST_BITS, _DIGEST_TAG = 48, 0x6262
 
 
 class Header(NamedTuple):
@@ -22,15 +25,24 @@ class Header(NamedTuple):
     arc_type: str
     start: int
     num_states: int
-    num_arcs: int  # vector FSTs leave it at zero
+    num_arcs: int  # of a const FST
     is_aligned: bool
     input_symbols: dict[str, int] | None
 
+    @property
+    def digest(self) -> int | None:
+        """What `header_bytes` was given. OpenFst's tools drop it when they write a file."""
+        tag, digest = divmod(self.num_arcs, 1 << _DIGEST_BITS)
+        return digest if tag == _DIGEST_TAG else None
 
-def header_bytes(arc_type: str, start: int, num_states: int, properties: int = 0) -> bytes:
+
+def header_bytes(
+    arc_type: str, start: int, num_states: int, properties: int = 0, digest: int | None = None
+) -> bytes:
     """The header of a vector FST without symbol tables."""
     names = b"".join(struct.pack("<i", len(name)) + name.encode() for name in ("vector", arc_type))
-    version, flags, num_arcs = 2, 0, 0
+    version, flags = 2, 0
+    num_arcs = 0 if digest is None else _DIGEST_TAG << _DIGEST_BITS | digest
     properties |= EXPANDED | MUTABLE
     return MAGIC + names + _NUMBERS.pack(version, flags, properties, start, num_states, num_arcs)
 

@@ -1,7 +1,7 @@
 """Language models: training, mixing, pruning, storing and compiling."""
 
 from bbos_asr.io.symbols import read_symbols
-from bbos_asr.lm.compile.compiler import compile_ngrams
+from bbos_asr.lm.compile.compiler import compile_grammar, compile_ngrams
 from bbos_asr.lm.compile.pruning import prune
 from bbos_asr.lm.evaluation import Perplexity, perplexity, score_sentences, score_words
 from bbos_asr.lm.mixture import Mixture, mix
@@ -18,6 +18,7 @@ __all__ = [
     "Perplexity",
     "Scorer",
     "Vocabulary",
+    "compile_grammar",
     "compile_ngrams",
     "load_grammar",
     "load_model",

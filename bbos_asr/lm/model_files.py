@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
-from contextlib import ExitStack
-from pathlib import Path
 
 from bbos_asr.errors import InputError
 from bbos_asr.io import openfst
-from bbos_asr.io.files import StrPath, atomic_path, open_bytes
-from bbos_asr.io.symbols import Symbols, read_symbols, write_symbols
-from bbos_asr.lm.compile.compiler import compile_ngrams
-from bbos_asr.lm.fst.grammar import Grammar, kaldi_symbols, to_grammar
+from bbos_asr.io.files import StrPath, open_bytes
+from bbos_asr.io.symbols import Symbols
+from bbos_asr.lm.compile.compiler import compile_grammar, compile_ngrams
+from bbos_asr.lm.fst.arpa2fst import arpa2fst
+from bbos_asr.lm.fst.grammar import Grammar
+from bbos_asr.lm.fst.tables import kaldi_symbols
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.store import native as store
-
-log = logging.getLogger(__name__)
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _FOREIGN_BINARIES = {b"mmap lm ": "a KenLM binary", b"\0B<Const": "Kaldi's G.carpa"}
@@ -32,12 +29,9 @@ def load_model(path: StrPath, symbols: Symbols | None = None) -> LanguageModel:
         if start.startswith(store.MAGIC):
             return store.read_store(stream, path)
         if start.startswith((openfst.MAGIC, _ZIP_MAGIC)):
-            from bbos_asr.lm.fst.reader import read_fst, read_k2
+            from bbos_asr.lm.fst.reader import read_grammar
 
-            if symbols is None and _symbols_beside(path).is_file():
-                symbols = read_symbols(_symbols_beside(path))
-            is_fst = start.startswith(openfst.MAGIC)
-            return read_fst(stream, path, symbols) if is_fst else read_k2(path, symbols)
+            return read_grammar(stream, path, symbols)
         for magic, name in _FOREIGN_BINARIES.items():
             if start.startswith(magic):
                 raise InputError(
@@ -52,7 +46,7 @@ def load_grammar(path: StrPath, symbols: Symbols | None = None) -> Grammar:
     """Open a back-off model as the automaton that a decoder used."""
     model = load_model(path, symbols)
     if isinstance(model, NgramModel):
-        return to_grammar(model)
+        return arpa2fst(model)
     if isinstance(model, Grammar):
         return model
     raise InputError("this is no back-off n-gram. Give the first pass's ARPA file or G.fst.", path)
@@ -79,32 +73,17 @@ def save_model(
     A grammar without `symbols` gets a table of its own beside it: `G.words.txt` for `G.fst`.
     """
     kind = output_format(path)
+    if keep_backoff_symbol and kind not in ("fst", "pt"):
+        raise InputError("only a grammar has a back-off symbol. End the name in .pt.", path)
     if kind == "native":
         store.write_store(model, path)
         return
-    model = compile_ngrams(model)
     if kind == "arpa":
         from bbos_asr.lm.arpa.writer import write_arpa
 
-        write_arpa(model, path)
+        write_arpa(compile_ngrams(model), path)
         return
-    from bbos_asr.lm.fst.writer import write_fst, write_k2
+    from bbos_asr.lm.fst.files import save_grammar
 
-    table = symbols or kaldi_symbols(model.vocabulary)
-    grammar = to_grammar(model, table)
-    with ExitStack() as stack:
-        if symbols is None:  # a full disk must not leave a new grammar beside an old table
-            write_symbols(table, stack.enter_context(atomic_path(_symbols_beside(path))))
-        if kind == "fst":
-            write_fst(grammar, table, path)
-        else:
-            write_k2(grammar, table, path, keep_backoff_symbol)
-            log.info(
-                "k2 has no failure arcs, so composing with %s is approximate. "
-                "`bbos-asr rescore --engine k2` scores it exactly.",
-                path,
-            )
-
-
-def _symbols_beside(path: StrPath) -> Path:
-    return Path(_FORMAT_OF_NAME.sub("", os.fspath(path)) + ".words.txt")
+    grammar = compile_grammar(model, symbols or kaldi_symbols(model.vocabulary))
+    save_grammar(grammar, path, symbols, for_k2=kind == "pt", keep_backoff=keep_backoff_symbol)

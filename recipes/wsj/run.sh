@@ -116,6 +116,8 @@ if in_stage 4 "grammars"; then
     dir=exp/$model
     listed $model "wb kn" && size= || size="--max-ngrams $max_ngrams $compile_options"
     step bbos-asr compile $dir/model.lm $size -o $dir/G.arpa
+    # The two grammars share a table, which neither may replace while the other needs it.
+    if [[ $dir/G.arpa -nt $dir/G.fst ]]; then rm -f $dir/G.{fst,pt,words.txt}; fi
     step bbos-asr compile $dir/G.arpa ${words:+--words "$words"} -o $dir/G.fst
     step bbos-asr compile $dir/G.arpa ${words:+--words "$words"} -o $dir/G.pt
     step save bbos-asr ppl $dir/G.arpa "$test_text" --json -o $dir/grammar.ppl.json

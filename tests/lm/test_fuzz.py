@@ -9,7 +9,7 @@ import pytest
 from bbos_asr.errors import InputError
 from bbos_asr.lm import NgramModel, load_model, mix, prune, save_model, score_sentences, train_ngram
 from bbos_asr.lm.corpus import read_corpus
-from bbos_asr.lm.fst.grammar import kaldi_symbols
+from bbos_asr.lm.fst.tables import kaldi_symbols
 from tests.lm.references import distribution, mutations, ngram_counts, toy_text
 
 ROUNDS = 400

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bbos_asr.lm import load_model, perplexity, save_model, score_sentences, train_ngram
-from bbos_asr.lm.fst.grammar import kaldi_symbols
+from bbos_asr.lm.fst.tables import kaldi_symbols
 from tests.lm.references import (
     TOY_ARPA,
     Arpa,
@@ -211,7 +211,7 @@ def test_every_route_gives_the_same_perplexity(train, text, bbos, tmp_path):
 def k2_scores(library, path, symbols, lines):
     """The best path of each line, with the epsilon back-offs that k2 composes with."""
     k2, torch = library("k2"), library("torch")
-    grammar = k2.create_fsa_vec([k2.Fsa.from_dict(torch.load(path))])
+    grammar = k2.Fsa.from_dict(torch.load(path))
     sentences = k2.linear_fsa([[symbols[word] for word in line.split()] for line in lines])
     paths = k2.top_sort(k2.connect(k2.intersect(grammar, sentences)))
     return paths.get_tot_scores(True, False).numpy() / np.log(10)

@@ -207,6 +207,7 @@ def _assemble(sections: list[_Section], words: list[str], path: StrPath) -> Ngra
         log10_prob[1 + UNK] = LOG10_PROB_OF_UNLISTED
     if np.isnan(log10_prob.min()):
         _fill_missing_histories(trie, log10_prob, log10_backoff)
+        return NgramModel(vocabulary, trie, log10_prob, log10_backoff, np.concatenate(nodes))
     return NgramModel(vocabulary, trie, log10_prob, log10_backoff)
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from bbos_asr.errors import InputError
+from bbos_asr.io.symbols import Symbols
 from bbos_asr.lm.compile.fitting import fit_ngrams, union_of_ngrams
 from bbos_asr.lm.compile.growing import grow
 from bbos_asr.lm.compile.pruning import check_room, prune, shorten
-from bbos_asr.lm.fst.grammar import Grammar
+from bbos_asr.lm.fst.grammar import Grammar, restricted, to_grammar
 from bbos_asr.lm.mixture import Mixture
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.counting import trie_with_suffixes
@@ -46,6 +47,18 @@ def compile_ngrams(
         model = fit_ngrams(model, union_of_ngrams(ngrams, model.vocabulary))
     model = shorten(model, order or model.order)
     return model if max_ngrams is None else prune(model, max_ngrams=max_ngrams)
+
+
+def compile_grammar(
+    model: LanguageModel,
+    symbols: Symbols | None = None,
+    order: int | None = None,
+    max_ngrams: int | None = None,
+) -> Grammar:
+    """A grammar that stands in for `model`, on those of its words that `symbols` has."""
+    if isinstance(model, Grammar) and order is None and max_ngrams is None:
+        return restricted(model, symbols)
+    return to_grammar(compile_ngrams(model, order, max_ngrams), symbols)
 
 
 def _leaves(model: LanguageModel) -> list[LanguageModel]:

@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.ragged import offsets, spans
 from bbos_asr.arrays.sorting import search
 from bbos_asr.errors import InputError
 from bbos_asr.io.symbols import Symbols
 from bbos_asr.kernel import Floats, Ints, Mask, inline, kernel, tight_kernel
+from bbos_asr.lm.fst.tables import word_labels
 from bbos_asr.lm.model import LN10, LOG10_PROB_OF_UNLISTED, LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import ROOT, Trie
-from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, UNK, Vocabulary, is_graph_symbol
+from bbos_asr.lm.vocabulary import BOS, EOS, UNK, Vocabulary
 from bbos_asr.parallel import for_ranges
 
 log = logging.getLogger(__name__)
@@ -55,6 +57,16 @@ class Grammar(LanguageModel):
     def arrays(self) -> GrammarArrays:
         return GrammarArrays(*(getattr(self, name) for name in GrammarArrays._fields))
 
+    @property
+    def size(self) -> int:
+        """The arcs that `fstinfo` counts: back-off arcs too, but no final costs."""
+        return int(np.count_nonzero(self.word != EOS) + np.count_nonzero(self.backoff_state >= 0))
+
+    def words_on_arcs(self) -> Mask:
+        is_on_arc = np.zeros(len(self.vocabulary), np.bool_)
+        _mark(self.word, is_on_arc)
+        return is_on_arc
+
     def scorer(self) -> Scorer:
         return _GrammarScorer(self)
 
@@ -80,33 +92,25 @@ def follow(grammar: GrammarArrays, state: int, word: int) -> tuple[int, int, flo
         state = grammar.backoff_state[state]
 
 
-def word_labels(vocabulary: Vocabulary, symbols: Symbols) -> Ints:
-    """Each word's label, or -1 if it has none or cannot stand on an arc."""
-    labels = np.array(
-        [-1 if is_graph_symbol(word) else symbols.get(word, -1) for word in vocabulary.words],
-        np.int32,
-    )
-    for spelling in ("<unk>", KALDI_UNK):
-        if labels[UNK] < 0 and vocabulary.index[spelling] == UNK:
-            labels[UNK] = symbols.get(spelling, -1)
-    labels[labels == 0] = labels[BOS] = labels[EOS] = -1
-    return labels
-
-
 def to_grammar(model: NgramModel, symbols: Symbols | None = None) -> Grammar:
     """The automaton that `arpa2fst` builds, with state 0 as its start.
 
     As there, n-grams with a word outside `symbols` are skipped, and nothing is renormalised.
     """
+    is_listed = np.ones(len(model.vocabulary), np.bool_)
+    is_listed[UNK] = not model.is_closed
+    unigram_probs = 10.0 ** model.log10_prob[1 : 1 + len(is_listed)].astype(np.float64)
+    usable = usable_words(model.vocabulary, is_listed, unigram_probs, symbols)
+    return build_grammar(model, usable, np.zeros(0, np.int32))
+
+
+def build_grammar(model: NgramModel, usable: Mask, reachable: Ints) -> Grammar:
+    """The n-grams of `usable` words. The histories in `reachable` stay whatever their words."""
     trie = model.trie
-    usable = np.ones(len(model.vocabulary), np.bool_)
-    if symbols is not None:
-        usable = word_labels(model.vocabulary, symbols) > 0
-        _report_skipped(model, usable, symbols)
-    usable[UNK] &= not model.is_closed
-    usable[BOS], usable[EOS] = False, True
     start = model.scorer().start
-    arcs = _count_arcs(trie, usable, start)
+    reached = np.zeros(trie.histories, np.bool_)
+    reached[[ROOT, start]] = reached[reachable] = True
+    arcs = _count_arcs(trie, usable, reached)
     is_state = arcs > 0
     is_state[start] = False  # it goes first
     history_of = np.append(start, np.flatnonzero(is_state)).astype(np.int32)
@@ -123,47 +127,80 @@ def to_grammar(model: NgramModel, symbols: Symbols | None = None) -> Grammar:
         np.full(states, -1, np.int32),
         np.zeros(states, np.float32),
     )
+    weights = model.log10_prob, model.log10_backoff
 
     def fill(first: int, stop: int) -> None:
-        _fill_states(
-            trie,
-            model.log10_prob,
-            model.log10_backoff,
-            usable,
-            state_of,
-            history_of,
-            first,
-            stop,
-            out,
-        )
+        _fill_states(trie, *weights, usable, state_of, history_of, first, stop, out)
 
     for_ranges(fill, 0, states, step=1 << 15)
     return Grammar(model.vocabulary, 0, *out)
 
 
-def _report_skipped(model: NgramModel, usable: Mask, symbols: Symbols) -> None:
-    words = model.vocabulary.words
-    is_skipped = ~usable
-    is_skipped[[BOS, EOS]] = False
-    is_skipped[UNK] &= not model.is_closed
-    if not is_skipped.any():
-        return
-    if len(words) > EOS + 1 and usable[EOS + 1 :].mean() < 0.1:
+def restricted(grammar: Grammar, symbols: Symbols | None) -> Grammar:
+    """The grammar without the words that `symbols` lacks, and with state 0 as its start."""
+    vocabulary, scorer = grammar.vocabulary, grammar.scorer()
+    words, is_listed = np.arange(len(vocabulary)), grammar.words_on_arcs()
+    unigram_probs = 10.0 ** scorer.advance(np.full(len(words), scorer.no_history), words)[0]
+    usable = usable_words(vocabulary, is_listed, unigram_probs, symbols)
+    if grammar.start == 0 and usable[is_listed].all():
+        return grammar
+    is_kept = usable[grammar.word]
+    old_state = _reachable_states(grammar.arrays, is_kept, grammar.start)
+    new_state = np.full(len(grammar.backoff_state) + 1, -1, np.int32)  # -1 stays -1
+    new_state[old_state] = np.arange(len(old_state))
+    sizes = np.diff(grammar.first_arc)[old_state]
+    arcs = spans(grammar.first_arc[old_state], sizes)
+    first_arc = offsets(is_kept[arcs])[offsets(sizes)].astype(np.int32)
+    arcs = arcs[is_kept[arcs]]
+    return Grammar(
+        vocabulary,
+        0,
+        first_arc,
+        grammar.word[arcs],
+        grammar.cost[arcs],
+        np.maximum(new_state[grammar.next_state[arcs]], 0),  # a final cost leads nowhere
+        new_state[grammar.backoff_state[old_state]],
+        grammar.backoff_cost[old_state],
+    )
+
+
+def usable_words(
+    vocabulary: Vocabulary, is_listed: Mask, unigram_probs: Floats, symbols: Symbols | None
+) -> Mask:
+    """Which of a model's listed words may stand on an arc. Those that may not are reported."""
+    usable = is_listed.copy()
+    if symbols is not None:
+        usable &= word_labels(vocabulary, symbols) > 0
+        is_skipped = is_listed & ~usable
+        is_skipped[[BOS, EOS]] = False
+        if is_skipped.any():
+            _report_skipped(vocabulary.words, is_skipped, unigram_probs, symbols)
+    usable[BOS], usable[EOS] = False, True
+    return usable
+
+
+def _report_skipped(
+    words: list[str], is_skipped: Mask, unigram_probs: Floats, symbols: Symbols
+) -> None:
+    ordinary = slice(EOS + 1, None)
+    if words[ordinary] and is_skipped[ordinary].mean() > 0.9:
         folded = {word.casefold() for word in symbols}
-        if np.mean([word.casefold() in folded for word in words[EOS + 1 :]]) > 0.5:
+        if np.mean([word.casefold() in folded for word in words[ordinary]]) > 0.5:
             raise InputError(
                 "the model is in another letter case than words.txt, so hardly a word matches. "
                 "Fold the training text to the lexicon's case."
             )
-        if not usable[EOS + 1 :].any():
+        if is_skipped[ordinary].all():
             raise InputError("words.txt holds none of the model's words. Give the right table.")
-    probs = 10.0 ** model.log10_prob[1 : 1 + len(words)].astype(np.float64) * is_skipped
+    probs = unigram_probs * is_skipped
     likeliest = np.argsort(-probs)[: min(5, is_skipped.sum())]
     log.warning(
         "skipped the n-grams of %d words that words.txt lacks (%s), which hold %.3g%% of the "
         "unigram probability mass.%s",
-        *(is_skipped.sum(), " ".join(words[word] for word in likeliest), 100 * probs.sum()),
-        " Train with --vocab words.txt to keep it." * bool(is_skipped[EOS + 1 :].any()),
+        is_skipped.sum(),
+        " ".join(words[word] for word in likeliest),
+        100 * probs.sum(),
+        " Train with --vocab words.txt to keep it." if is_skipped[ordinary].any() else "",
     )
 
 
@@ -195,12 +232,17 @@ def _advance(
         following[at] = grammar.next_state[arc] if arc >= 0 else state
 
 
+@tight_kernel
+def _mark(indices: Ints, marks: Mask) -> None:
+    """`marks[indices] = True`, which in NumPy would first widen every index."""
+    for index in indices:
+        marks[index] = True
+
+
 @kernel
-def _count_arcs(trie: Trie, usable: Mask, start: int) -> Ints:
+def _count_arcs(trie: Trie, usable: Mask, reached: Mask) -> Ints:
     """Each history's arcs, or 0 if no path reaches it. Only one with arcs becomes a state."""
     arcs = np.zeros(len(trie.first_child) - 1, np.int32)
-    reached = np.zeros(len(arcs), np.bool_)
-    reached[ROOT] = reached[start] = True
     for history in range(len(arcs)):
         if reached[history]:
             for node in range(trie.first_child[history], trie.first_child[history + 1]):
@@ -250,8 +292,22 @@ def _fill_states(
                 arc += 1
 
 
-def kaldi_symbols(vocabulary: Vocabulary) -> Symbols:
-    """The table that Kaldi's `prepare_lang.sh` would give these words."""
-    markers = [vocabulary.words[BOS], vocabulary.words[EOS]]
-    words = sorted(w for w in vocabulary.words if w not in markers and not is_graph_symbol(w))
-    return {word: label for label, word in enumerate(["<eps>", *words, "#0", *markers])}
+@kernel
+def _reachable_states(grammar: GrammarArrays, is_kept: Mask, start: int) -> Ints:
+    """The states that back-off arcs and kept arcs lead to, breadth first."""
+    queue = np.empty(len(grammar.backoff_state), np.int32)
+    is_queued = np.zeros(len(queue), np.bool_)
+    queue[0], is_queued[start] = start, True
+    done, size = 0, 1
+    while done < size:
+        state = queue[done]
+        done += 1
+        stop = grammar.first_arc[state + 1]
+        for arc in range(grammar.first_arc[state], stop + 1):
+            if arc < stop and (not is_kept[arc] or grammar.word[arc] == EOS):
+                continue
+            following = grammar.next_state[arc] if arc < stop else grammar.backoff_state[state]
+            if following >= 0 and not is_queued[following]:
+                queue[size], is_queued[following] = following, True
+                size += 1
+    return queue[:size]

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import io
+import logging
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -9,17 +12,23 @@ import numpy as np
 from bbos_asr.arrays.sorting import group_starts, rank_pairs
 from bbos_asr.errors import InputError
 from bbos_asr.io import openfst
-from bbos_asr.io.files import StrPath
+from bbos_asr.io.files import StrPath, open_bytes
 from bbos_asr.io.openfst import CELLS_PER_ARC, CELLS_PER_STATE
-from bbos_asr.io.symbols import MAX_LABEL, Symbols
-from bbos_asr.io.torch_files import read_tensors
-from bbos_asr.kernel import Floats, Ints, tight_kernel
-from bbos_asr.lm.fst.grammar import Grammar, word_labels
+from bbos_asr.io.symbols import MAX_LABEL, Symbols, read_symbols
+from bbos_asr.io.torch_files import read_tensors, unpack_fsas
+from bbos_asr.kernel import Floats, Ints, Mask, tight_kernel
+from bbos_asr.lm.fst.grammar import Grammar
+from bbos_asr.lm.fst.tables import tables_near, word_labels, words_digest
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10
 from bbos_asr.lm.ngram.trie import MAX_ORDER
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary, is_graph_symbol
 
+log = logging.getLogger(__name__)
+
 _FINAL = -1  # the label of a final cost, as in k2
 _BACKOFF, _UNLISTED = -1, -2
+# An infinite cost is read as ARPA's zero. It is rounded up, so that it counts as impossible.
+_IMPOSSIBLE_COST = np.nextafter(np.float32(-LN10 * IMPOSSIBLE_LOG10_PROB), np.float32(np.inf))
 _DAMAGED = "the FST is cut short or damaged. Copy or compile it again."
 
 
@@ -36,14 +45,94 @@ class _Automaton(NamedTuple):
 
     start: int
     states: int
-    state: Ints  # per arc, as are the fields below
+    state: Ints  # per arc, as are the next three
     label: Ints
     cost: Floats
     next_state: Ints
+    silent_label: Ints  # of each arc that puts out epsilon, as a back-off arc does
+    digest: int | None  # of its words, if we wrote the file
+    own_symbols: Symbols | None
 
 
-def read_fst(stream: BinaryIO, path: StrPath, symbols: Symbols | None) -> Grammar:
-    """Read a binary G.fst whose back-off arcs read `#0` or epsilon."""
+class _Reading(NamedTuple):
+    """What a table makes of a grammar's labels."""
+
+    vocabulary: Vocabulary
+    word_of: Ints  # per label: a word, or `_BACKOFF`
+    digest: int
+
+
+def read_grammar(stream: io.BufferedReader, path: StrPath, symbols: Symbols | None) -> Grammar:
+    """Read a G.fst or a G.pt through its own table, which may be `symbols` or lie near it."""
+    fst = _read_automaton(stream, path)
+    tables: dict[str, Symbols | Path] = {}
+    if symbols:
+        tables["the given words.txt"] = symbols
+    if fst.own_symbols:
+        tables["its built-in table"] = fst.own_symbols
+    tables |= {str(table): table for table in tables_near(path)}
+    name, reading = _choose_table(fst, tables, path)
+    if symbols and tables[name] is not symbols:
+        log.info("%s was not compiled with the given words.txt, and is read with %s.", path, name)
+    return _as_grammar(fst, reading, path)
+
+
+def vocabulary_through(path: Path, symbols: Symbols) -> Vocabulary | None:
+    """The words of the grammar in a file, or None unless `symbols` can be its table."""
+    try:
+        with open_bytes(path) as stream:
+            fst = _read_automaton(stream, path)
+        return _choose_table(fst, {"the table": symbols}, path)[1].vocabulary
+    except InputError:
+        return None
+
+
+def _choose_table(
+    fst: _Automaton, tables: dict[str, Symbols | Path], path: StrPath
+) -> tuple[str, _Reading]:
+    """The table with the grammar's digest. Without a digest, all that fit it must agree."""
+    if not tables:
+        raise InputError("a grammar holds only word ids. Give its symbol table with --words.", path)
+    is_used = np.zeros(fst.label.max() + 2, np.bool_)  # the last place is `_FINAL`'s
+    is_used[fst.label] = True
+    fitting: list[tuple[str, _Reading]] = []
+    misfits: list[InputError] = []
+    for name, table in tables.items():
+        try:
+            symbols = read_symbols(table) if isinstance(table, Path) else table
+            fitting.append((name, _read_labels(fst, is_used, symbols, name, path)))
+        except InputError as error:
+            misfits.append(error)
+        if fitting and fst.digest is not None:
+            break
+    if not fitting:
+        raise misfits[0]
+    first_name, first = fitting[0]
+    for name, reading in fitting:
+        if reading.digest != first.digest:
+            raise InputError(
+                f"{first_name} and {name} give its labels different words, and it does not say "
+                "which is its table. Compile it again, or move it away from the wrong table.",
+                path,
+            )
+    return first_name, first
+
+
+def _read_automaton(stream: io.BufferedReader, path: StrPath) -> _Automaton:
+    is_fst = stream.peek(len(openfst.MAGIC)).startswith(openfst.MAGIC)
+    fst = _read_fst(stream, path) if is_fst else _read_k2(path)
+    if (
+        not len(fst.label)
+        or fst.next_state.min() < 0
+        or fst.next_state.max() >= fst.states
+        or not fst.cost.min() > -np.inf
+        or not _FINAL <= fst.label.min() <= fst.label.max() <= MAX_LABEL
+    ):
+        raise InputError(_DAMAGED, path)
+    return fst._replace(cost=np.minimum(fst.cost, _IMPOSSIBLE_COST))
+
+
+def _read_fst(stream: BinaryIO, path: StrPath) -> _Automaton:
     data = stream.read()
     header, offset = openfst.read_header(data, 0, path)
     if header.fst_type not in ("vector", "const") or header.arc_type not in ("standard", "log"):
@@ -61,29 +150,47 @@ def read_fst(stream: BinaryIO, path: StrPath, symbols: Symbols | None) -> Gramma
         raise InputError(_DAMAGED, path) from error
     final_cost = np.ascontiguousarray(final_bits).view(np.float32)
     finals = np.flatnonzero(final_cost != np.inf).astype(np.int32)
-    input_label, _, cost_bits, next_state = arcs.T
-    automaton = _Automaton(
+    input_label, output_label, cost_bits, next_state = arcs.T
+    return _Automaton(
         header.start,
         header.num_states,
         np.concatenate([np.arange(len(sizes), dtype=np.int32).repeat(sizes), finals]),
         np.concatenate([input_label, np.full_like(finals, _FINAL)]),
         np.concatenate([cost_bits, final_bits[finals]]).view(np.float32),
         np.concatenate([next_state, finals]),
+        input_label[output_label == 0],
+        header.digest,
+        header.input_symbols,
     )
-    return _as_grammar(automaton, symbols or header.input_symbols, path)
 
 
-def read_k2(path: StrPath, symbols: Symbols | None) -> Grammar:
-    """Read a grammar that was saved as `fsa.as_dict()`."""
-    arcs = read_tensors(path).get("arcs")
-    if not isinstance(arcs, np.ndarray) or arcs.dtype != np.int32 or arcs.shape[1:] != (4,):
-        raise InputError("this holds no single k2 FSA. Save one with fsa.as_dict().", path)
+def _read_k2(path: StrPath) -> _Automaton:
+    """Read `fsa.as_dict()` of an FSA, or of a vector of one."""
+    saved = read_tensors(path)
+    try:
+        first_arc, arcs = unpack_fsas(saved["arcs"])
+    except (KeyError, ValueError) as error:
+        raise InputError("this holds no k2 FSA. Save one with fsa.as_dict().", path) from error
+    if len(first_arc) != 2:
+        raise InputError(f"this holds {len(first_arc) - 1} FSAs, but a grammar is one.", path)
     state, next_state, label, score_bits = np.ascontiguousarray(arcs.T)
     states = int(next_state.max(initial=0)) + 1
     if not len(arcs) or states > len(arcs) + 1 or state.min() < 0 or state.max() >= states:
         raise InputError(_DAMAGED, path)
-    automaton = _Automaton(0, states, state, label, -score_bits.view(np.float32), next_state)
-    return _as_grammar(automaton, symbols, path)
+    output_label, digest = saved.get("aux_labels"), saved.get("words_digest")
+    if not isinstance(output_label, np.ndarray) or output_label.shape != label.shape:
+        output_label = label
+    return _Automaton(
+        0,
+        states,
+        state,
+        label,
+        -score_bits.view(np.float32),
+        next_state,
+        label[output_label == 0],
+        digest if isinstance(digest, int) else None,
+        None,
+    )
 
 
 def _vector_body(data: bytes, offset: int, header: openfst.Header) -> _Body:
@@ -108,18 +215,8 @@ def _const_body(data: bytes, offset: int, header: openfst.Header) -> _Body:
     return _Body(final_bits, sizes, arcs.reshape(-1, CELLS_PER_ARC))
 
 
-def _as_grammar(fst: _Automaton, symbols: Symbols | None, path: StrPath) -> Grammar:
-    if not symbols:
-        raise InputError("a grammar holds only word ids. Give its symbol table with --words.", path)
-    if (
-        not len(fst.label)
-        or fst.next_state.min() < 0
-        or fst.next_state.max() >= fst.states
-        or not np.isfinite(fst.cost).all()
-        or not _FINAL <= fst.label.min() <= fst.label.max() <= MAX_LABEL
-    ):
-        raise InputError(_DAMAGED, path)
-    vocabulary, word = _words_of(fst.label, symbols, path)
+def _as_grammar(fst: _Automaton, reading: _Reading, path: StrPath) -> Grammar:
+    word = reading.word_of[fst.label]
     backs_off = word == _BACKOFF
     backoff_state = np.full(fst.states, -1, np.int32)
     backoff_cost = np.zeros(fst.states, np.float32)
@@ -139,7 +236,7 @@ def _as_grammar(fst: _Automaton, symbols: Symbols | None, path: StrPath) -> Gram
     # Without #0, arpa2fst starts with an arc for <s>.
     after_bos = fst.next_state[(word == BOS) & (fst.state == fst.start)]
     return Grammar(
-        vocabulary,
+        reading.vocabulary,
         int(after_bos[0]) if len(after_bos) else fst.start,
         group_starts(state, 0, fst.states + 1, 0),
         sorted_word,
@@ -150,25 +247,30 @@ def _as_grammar(fst: _Automaton, symbols: Symbols | None, path: StrPath) -> Gram
     )
 
 
-def _words_of(labels: Ints, symbols: Symbols, path: StrPath) -> tuple[Vocabulary, Ints]:
-    """The vocabulary of the words on arcs, and each arc's word in it."""
-    is_used = np.zeros(labels.max() + 2, np.bool_)
-    is_used[labels] = True
+def _read_labels(
+    fst: _Automaton, is_used: Mask, symbols: Symbols, name: str, path: StrPath
+) -> _Reading:
+    """Raises an error if the table, which messages call `name`, cannot be the grammar's."""
+    remedy = "Give the table that it was compiled with as --words, or compile it again."
     used = {
         w: label for w, label in symbols.items() if 0 < label < len(is_used) - 1 and is_used[label]
     }
     vocabulary = Vocabulary(word for word in used if not is_graph_symbol(word))
+    labels = word_labels(vocabulary, used)
     word_of = np.full(len(is_used), _UNLISTED, np.int32)
-    word_of[word_labels(vocabulary, used)] = np.arange(len(vocabulary))
-    for name, meaning in (("<s>", BOS), ("</s>", EOS), ("#0", _BACKOFF)):
-        word_of[used.get(name, 0)] = meaning
+    word_of[labels] = np.arange(len(vocabulary))
+    for marker, meaning in (("<s>", BOS), ("</s>", EOS), ("#0", _BACKOFF)):
+        word_of[used.get(marker, 0)] = meaning
     word_of[0], word_of[_FINAL] = _BACKOFF, EOS
     if len(unlisted := np.flatnonzero(is_used & (word_of == _UNLISTED))):
-        raise InputError(
-            f"label {unlisted[0]} is not in words.txt. Give the table that it was compiled with.",
-            path,
-        )
-    return vocabulary, word_of[labels]
+        raise InputError(f"label {unlisted[0]} is not in {name}. {remedy}", path)
+    if len(fst.silent_label) and _BACKOFF not in word_of[fst.silent_label]:
+        label = fst.silent_label[0]
+        raise InputError(f"its back-off label, {label}, is not #0 in {name}. {remedy}", path)
+    digest = words_digest(vocabulary, labels)
+    if fst.digest not in (None, digest):
+        raise InputError(f"its labels stand for other words than in {name}. {remedy}", path)
+    return _Reading(vocabulary, word_of, digest)
 
 
 def _backoff_chains_end(backoff_state: Ints) -> bool:

@@ -12,9 +12,10 @@ from bbos_asr.io import openfst
 from bbos_asr.io.files import StrPath, write_bytes
 from bbos_asr.io.openfst import CELLS_PER_ARC, CELLS_PER_STATE
 from bbos_asr.io.symbols import Symbols
-from bbos_asr.io.torch_files import write_tensors
+from bbos_asr.io.torch_files import pack_fsas, unpack_fsas, write_tensors
 from bbos_asr.kernel import Floats, Ints, tight_kernel
-from bbos_asr.lm.fst.grammar import Grammar, word_labels
+from bbos_asr.lm.fst.grammar import Grammar
+from bbos_asr.lm.fst.tables import word_labels, words_digest
 from bbos_asr.lm.vocabulary import EOS
 from bbos_asr.parallel import thread_map
 
@@ -46,8 +47,10 @@ def write_fst(grammar: Grammar, symbols: Symbols, path: StrPath) -> None:
         _encode(arcs, arcs.cost.view(np.int32), sizes, arcs_before, backoff_label, cells)
         return cells
 
+    digest = _digest(grammar, labels)
+    header = openfst.header_bytes("standard", grammar.start, states, openfst.INPUT_SORTED, digest)
     with write_bytes(path) as stream:
-        stream.write(openfst.header_bytes("standard", grammar.start, states, openfst.INPUT_SORTED))
+        stream.write(header)
         for piece in thread_map(encode, range(0, states, _STATES_PER_PIECE)):
             stream.write(piece.view(np.uint8).data)
 
@@ -55,21 +58,32 @@ def write_fst(grammar: Grammar, symbols: Symbols, path: StrPath) -> None:
 def write_k2(grammar: Grammar, symbols: Symbols, path: StrPath, keep_backoff_symbol: bool) -> None:
     """Write an arc-sorted FSA for `k2.Fsa.from_dict(torch.load(path))`. The start must be state 0.
 
-    Back-off arcs are epsilons, or with `keep_backoff_symbol` read `#0`, as building HLG needs.
+    It has one of the two forms that icefall keeps a grammar in. For rescoring, that is a vector of
+    one acceptor whose back-off arcs are epsilons. With `keep_backoff_symbol`, for building HLG, it
+    is a single transducer whose back-off arcs read `#0`.
     """
     labels, states = word_labels(grammar.vocabulary, symbols), len(grammar.backoff_state)
+    digest = _digest(grammar, labels)
     backoff_label = _backoff_label(symbols) if keep_backoff_symbol else 0
     final_label = labels[EOS] = max(labels.max(), backoff_label) + 1  # k2 sorts its -1 last
     arcs = _labelled_arcs(grammar, 0, states, labels, backoff_label)
-    is_final = arcs.label == final_label
-    table = np.empty((len(arcs.place), 4), np.int32)
-    state, next_state, label, score_bits = table.T
-    state[arcs.place] = arcs.state
-    next_state[arcs.place] = np.where(is_final, states, arcs.next_state)
-    label[arcs.place] = np.where(is_final, -1, arcs.label)
-    score_bits[arcs.place] = (-arcs.cost).view(np.int32)
-    words = np.where(label == backoff_label, 0, label)
-    write_tensors({"arcs": table, "aux_labels": words}, path)
+    by_label = np.empty_like(arcs.place)
+    by_label[arcs.place] = np.arange(len(by_label))
+    is_final = arcs.label[by_label] == final_label
+    label = np.where(is_final, -1, arcs.label[by_label])
+    next_state = np.where(is_final, states, arcs.next_state[by_label])
+    first_state = np.array([0, states + 1], np.int32)
+    vector = pack_fsas(first_state, arcs.state[by_label], next_state, label, -arcs.cost[by_label])
+    fsa = {"arcs": vector, "words_digest": digest}
+    if keep_backoff_symbol:
+        fsa["arcs"] = unpack_fsas(vector)[1]
+        fsa["aux_labels"] = np.where(label == backoff_label, 0, label)
+    write_tensors(fsa, path)
+
+
+def _digest(grammar: Grammar, labels: Ints) -> int:
+    """Of the words on arcs, which are all that a reader can check."""
+    return words_digest(grammar.vocabulary, np.where(grammar.words_on_arcs(), labels, -1))
 
 
 def _backoff_label(symbols: Symbols) -> int:

@@ -23,6 +23,8 @@ class NgramModel(LanguageModel):
     trie: Trie
     log10_prob: Floats  # float32, per node
     log10_backoff: Floats  # float32, per history
+    listed_nodes: Ints | None = None
+    """If an ARPA file lacked some histories' lines: the nodes that it had, in its sequence."""
 
     has_few_states = True
     tokens_per_batch = 1 << 20

@@ -8,7 +8,7 @@ import pytest
 from bbos_asr.errors import InputError
 from bbos_asr.io.symbols import write_symbols
 from bbos_asr.lm import load_model, prune, read_symbols, save_model, score_sentences, train_ngram
-from bbos_asr.lm.fst.grammar import kaldi_symbols
+from bbos_asr.lm.fst.tables import kaldi_symbols
 from tests.lm.references import Arpa, save_lines, toy_text
 
 MODELS = {
@@ -127,7 +127,7 @@ def test_k2_loads_it_arc_sorted(compiled, options, library, bbos, tmp_path):
     fsa = k2.Fsa.from_dict(torch.load(tmp_path / "G.pt"))
     assert fsa.properties & k2.fsa_properties.ARC_SORTED
     assert (compiled.symbols["#0"] in fsa.labels) == bool(options and compiled.reference.order > 1)
-    assert compiled.symbols["#0"] not in fsa.aux_labels
+    assert compiled.symbols["#0"] not in getattr(fsa, "aux_labels", [])
 
 
 def test_a_grammar_without_a_table_gets_one_beside_it(toy_arpa, bbos, tmp_path):
