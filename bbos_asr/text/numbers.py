@@ -89,7 +89,7 @@ class Numbers:
             (_MONEY_SIGN_LAST, self._money),
             (_DATE, self._date),
             (r"(?<=\d):00(?= ?(?i:[ap]\.?m\b))", ""),
-            (_HALF_OF_DAY, r" \g<half> m "),
+            (_HALF_OF_DAY, r" \g<half>.m. "),
             (_TIME, self._time),
             (_FRACTION, self._fraction),
             (r"(?<=[\d%])[-–](?=\d)", " to "),
