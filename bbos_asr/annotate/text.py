@@ -99,7 +99,7 @@ def load_treebank(
 @contextmanager
 def rereadable(path: StrPath) -> Iterator[StrPath]:
     """`path` itself, or a scratch copy of standard input or a pipe."""
-    if str(path) != "-" and Path(path).is_file():
+    if str(path) != "-" and (Path(path).is_file() or Path(path).is_dir()):
         yield path
         return
     with open_bytes(path) as stream, tempfile.NamedTemporaryFile(prefix="piped-input-") as copy:
@@ -109,6 +109,8 @@ def rereadable(path: StrPath) -> Iterator[StrPath]:
 
 
 def is_conllu(path: StrPath) -> bool:
+    if Path(path).is_dir():
+        return False
     with open_bytes(path) as stream:
         return ".conllu" in Path(path).suffixes or looks_like_conllu(stream.read(1 << 16))
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, Command, normalize_option, workers_options
+from bbos_asr.cli._options import INPUT_TEXT, Command, normalize_option, workers_options
 from bbos_asr.cli.train._options import order_option, vocabulary_option
 
 dev_option = click.option(
-    "--dev", type=INPUT_FILE, required=True, help="Held-out plain text to tune on."
+    "--dev", type=INPUT_TEXT, required=True, help="Held-out plain text to tune on."
 )
 ontology_option = click.option(
     "--ontology",
@@ -59,7 +59,7 @@ def ontology_options(order: int = 3) -> Callable[[Command], Command]:
             normalize_option,
             vocabulary_option,
             order_option(order),
-            click.argument("text", type=INPUT_FILE),
+            click.argument("text", type=INPUT_TEXT),
         ):
             command = option(command)
         return command

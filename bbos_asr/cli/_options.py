@@ -18,6 +18,7 @@ from bbos_asr.parallel import Workers
 Command = Callable[..., Any]
 
 INPUT_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+INPUT_TEXT = click.Path(exists=True, allow_dash=True)  # a folder of transcripts serves too
 
 normalize_option = click.option(
     "--normalize",

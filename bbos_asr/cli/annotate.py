@@ -2,14 +2,19 @@ from __future__ import annotations
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, normalize_option, output_option, workers_options
+from bbos_asr.cli._options import (
+    INPUT_TEXT,
+    normalize_option,
+    output_option,
+    workers_options,
+)
 from bbos_asr.parallel import Workers
 from bbos_asr.resources import DEFAULT_PARSER
 from bbos_asr.text.normalizer import Normalize
 
 
 @click.command()
-@click.argument("text", type=INPUT_FILE)
+@click.argument("text", type=INPUT_TEXT)
 @output_option("OUT.conllu", "The treebank to write, compressed if its name says so.")
 @click.option("--parser", default=DEFAULT_PARSER, help="A spaCy pipeline's name or folder.")
 @normalize_option

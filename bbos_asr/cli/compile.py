@@ -1,6 +1,6 @@
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, output_option
+from bbos_asr.cli._options import INPUT_FILE, INPUT_TEXT, output_option
 
 
 @click.command("compile")
@@ -12,7 +12,7 @@ from bbos_asr.cli._options import INPUT_FILE, output_option
 )
 @click.option("--max-ngrams", type=click.IntRange(min=1), help="Prune to this many n-grams.")
 @click.option("--order", type=click.IntRange(min=1), help="The longest n-gram to write.")
-@click.option("--dev", type=INPUT_FILE, help="Print the perplexity of this text before and after.")
+@click.option("--dev", type=INPUT_TEXT, help="Print the perplexity of this text before and after.")
 @click.option(
     "--keep-backoff-symbol",
     is_flag=True,

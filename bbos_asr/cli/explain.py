@@ -3,13 +3,13 @@ from typing import Any
 import click
 
 from bbos_asr.cli import _ontology_options as shared
-from bbos_asr.cli._options import INPUT_FILE
+from bbos_asr.cli._options import INPUT_TEXT
 
 
 @click.command("explain")
 @shared.ontology_options()
 @click.argument("words", nargs=-1, required=True)
-@click.option("--dev", type=INPUT_FILE, help="Held-out text, to show each bin's weight too.")
+@click.option("--dev", type=INPUT_TEXT, help="Held-out text, to show each bin's weight too.")
 @shared.metric_option
 @shared.max_distance_option
 @shared.shuffle_option

@@ -2,13 +2,13 @@ from typing import Literal
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, Numbers
+from bbos_asr.cli._options import INPUT_FILE, INPUT_TEXT, Numbers
 from bbos_asr.cli.train._options import model_output
 
 
 @click.command("mix")
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True, type=INPUT_FILE)
-@click.option("--dev", type=INPUT_FILE, help="Held-out text to tune the weights on.")
+@click.option("--dev", type=INPUT_TEXT, help="Held-out text to tune the weights on.")
 @click.option("--weights", type=Numbers(), help="One weight a model. They are scaled to sum to 1.")
 @click.option(
     "--optimiser", type=click.Choice(["em", "powell"]), default="em", help="How --dev tunes."

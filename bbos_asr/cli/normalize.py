@@ -2,11 +2,11 @@ from typing import Any
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, output_option
+from bbos_asr.cli._options import INPUT_TEXT, output_option
 
 
 @click.command("normalize")
-@click.argument("text", type=INPUT_FILE)
+@click.argument("text", type=INPUT_TEXT)
 @click.option(
     "--case",
     type=click.Choice(["upper", "lower"]),

@@ -2,13 +2,13 @@ import json
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, normalize_option
+from bbos_asr.cli._options import INPUT_FILE, INPUT_TEXT, normalize_option
 from bbos_asr.text.normalizer import Normalize
 
 
 @click.command("ppl")
 @click.argument("model", type=INPUT_FILE)
-@click.argument("text", type=INPUT_FILE)
+@click.argument("text", type=INPUT_TEXT)
 @click.option("--words", type=INPUT_FILE, help="The words.txt of a MODEL that is a G.fst.")
 @click.option(
     "--detail",

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE, output_option
+from bbos_asr.cli._options import INPUT_FILE, INPUT_TEXT, output_option
 
 FOLDER = click.Path(exists=True, file_okay=False)
 COUNT = click.IntRange(min=1)
@@ -129,8 +129,30 @@ def text(transcripts: str, output: str) -> None:
     prepare_text(transcripts, output)
 
 
+@command.command("train-text")
+@click.argument("text", type=INPUT_TEXT)
+@click.option("--vocab", type=INPUT_FILE, help="The words whose case and spelling prose follows.")
+@click.option("--dev", type=INPUT_TEXT, help="Without --vocab, the text whose case it follows.")
+@output_option("TEXT", "The text to write, one sentence a line.")
+def train_text(text: str, vocab: str | None, dev: str | None, output: str) -> None:
+    """A text as `train` reads it: prose in spoken form, and plain text as it is.
+
+    \b
+    Example:
+      bbos-asr prepare train-text reports.txt --vocab words.txt -o train.txt
+    """
+    from bbos_asr.data.text import write_lines
+    from bbos_asr.lm import read_vocabulary
+    from bbos_asr.lm.corpus import normalizer_for, read_corpus
+    from bbos_asr.text.reading import text_lines
+
+    vocabulary = read_vocabulary(vocab) if vocab else None
+    normalizer = normalizer_for("auto", vocabulary, read_corpus(dev) if dev else None)
+    write_lines(normalizer.apply(text_lines(text), text), output)
+
+
 @command.command()
-@click.argument("text", type=INPUT_FILE)
+@click.argument("text", type=INPUT_TEXT)
 @output_option("FILE", "The vocabulary to write, one word a line.")
 @click.option("--size", type=COUNT, default=20_000, help="How many words to keep.")
 def vocab(text: str, output: str, size: int) -> None:

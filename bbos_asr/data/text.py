@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from bbos_asr.errors import InputError
-from bbos_asr.io.files import StrPath, read_lines, split_words, write_text
+from bbos_asr.io.files import StrPath, split_words, write_text
 from bbos_asr.io.inputs import Inputs
+from bbos_asr.text.normalizer import Normalizer
 
 OVERLAP_WORDS = 8
 _RESERVED = {"<s>", "</s>", "<unk>", "<UNK>", "<eps>", "#0"}
@@ -28,9 +29,11 @@ def commonest_words(sentences: Iterable[str], size: int) -> list[str]:
 
 
 def prepare_vocabulary(text: StrPath, size: int, output: StrPath) -> None:
-    """Write the commonest words of a text, one a line."""
+    """Write the commonest words of a text, one a line. Prose counts in spoken form."""
+    from bbos_asr.text.reading import text_lines
+
     Inputs([text]).protect(output)
-    words = commonest_words((line for _, line in read_lines(text)), size)
+    words = commonest_words(Normalizer().apply(text_lines(text), text), size)
     if not words:
         raise InputError("there are no words. Give one sentence a line.", text)
     write_lines(words, output)

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import BinaryIO
 
 import numpy as np
 
 from bbos_asr.arrays.workspace import Workspace
 from bbos_asr.errors import InputError
-from bbos_asr.io.files import StrPath, open_bytes
+from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Bytes, Floats, Ints, tight_kernel
 from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, RESERVED, UNK, Vocabulary
 from bbos_asr.parallel import for_ranges, read_ahead
 from bbos_asr.progress import track
-from bbos_asr.text.blocks import read_blocks
-from bbos_asr.text.mistakes import refuse_extra_columns, refuse_other_formats
+from bbos_asr.text.blocks import Block, read_blocks
 from bbos_asr.text.normalizer import Normalize, Normalizer
 from bbos_asr.text.prose import is_formatted, letter_case
+from bbos_asr.text.reading import blocks_of, text_blocks
 from bbos_asr.text.scan import NEWLINE, skip_blanks, word_end
 from bbos_asr.text.spellings import SpellingTable, add_word, grown, spelling_table
 
@@ -87,7 +85,7 @@ class Corpus:
 
 
 Text = StrPath | Iterable[str] | Corpus
-"""A file of one sentence a line, the sentences themselves, or a corpus that is already read."""
+"""A file of sentences or transcripts, the sentences themselves, or a corpus that is read."""
 
 
 def split_sentences(tokens: Ints, size: int) -> Iterator[Ints]:
@@ -110,10 +108,8 @@ def read_corpus(text: Text, workspace: Workspace | None = None) -> Corpus:
     if isinstance(text, Corpus):
         return text
     if isinstance(text, str | os.PathLike):
-        with open_bytes(text) as stream:
-            return _read(stream, os.fspath(text), workspace or Workspace())
-    lines = "\n".join(text).encode(errors="surrogatepass")
-    return _read(io.BytesIO(lines), "the text", workspace or Workspace())
+        return _read(text_blocks(text), os.fspath(text), workspace or Workspace())
+    return _read(blocks_of(text, "the text"), "the text", workspace or Workspace())
 
 
 def normalizer_for(
@@ -147,7 +143,7 @@ def normalized(
     with tempfile.TemporaryFile() as scratch:
         scratch.writelines(f"{sentence}\n".encode() for sentence in sentences)
         scratch.seek(0)
-        spoken = _read(scratch, corpus.name, workspace or Workspace())
+        spoken = _read(read_blocks(scratch, corpus.name), corpus.name, workspace or Workspace())
     return replace(spoken, is_prose=False)
 
 
@@ -198,13 +194,11 @@ def read_on(text: Text, vocabulary: Vocabulary, workspace: Workspace | None = No
     return mapped
 
 
-def _read(stream: BinaryIO, name: str, workspace: Workspace) -> Corpus:
+def _read(blocks: Iterator[Block], name: str, workspace: Workspace) -> Corpus:
     table = spelling_table(RESERVED, 1 << 14, 1 << 20)
     tokens = workspace.zeros(1 << 24, np.int32)
     size = 0
-    for block in track(read_ahead(read_blocks(stream, name)), f"Blocks of {name}"):
-        refuse_other_formats(block, name)
-        refuse_extra_columns(block, name)
+    for block in track(read_ahead(blocks), f"Blocks of {name}"):
         most = size + 2 * block.stop + 2  # "a\n" makes three tokens of two bytes
         if most > len(tokens):
             larger = workspace.zeros(2 * most, np.int32)

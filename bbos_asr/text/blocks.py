@@ -31,6 +31,11 @@ class Block:
     def array(self) -> Bytes:
         return np.frombuffer(self.data, np.uint8)
 
+    @property
+    def text(self) -> str:
+        """Its lines, without the last line feed."""
+        return self.data[self.start : self.stop - 1].decode()
+
     def line_at(self, offset: int) -> int:
         """The number, in the file, of the line that holds `data[offset]`."""
         return self.first_line + _count_lines(self.data, self.start, offset)

@@ -51,6 +51,6 @@ def refuse_extra_columns(block: Block, name: StrPath) -> None:
     if 2 * sum(bool(_UTTERANCE_ID(word)) for word in others) < len(others):
         raise InputError(
             "every line starts with an utterance id, as in Kaldi's `text`. "
-            "Remove the ids with: awk '{$1=\"\"; print}'",
+            "Give the folder that holds it, or remove the ids with `bbos-asr prepare text`.",
             *(name, 1),
         )

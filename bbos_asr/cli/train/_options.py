@@ -11,6 +11,7 @@ import click
 
 from bbos_asr.cli._options import (
     INPUT_FILE,
+    INPUT_TEXT,
     Command,
     Numbers,
     normalize_option,
@@ -83,7 +84,7 @@ def ngram_options(command: Command) -> Command:
         normalize_option,
         vocabulary_option,
         order_option(),
-        click.argument("text", type=INPUT_FILE),
+        click.argument("text", type=INPUT_TEXT),
     ):
         command = option(command)
     return command

@@ -3,12 +3,12 @@ from typing import Any
 import click
 
 from bbos_asr.cli._ontology_options import dev_option, ontology_option
-from bbos_asr.cli._options import INPUT_FILE, normalize_option, workers_options
+from bbos_asr.cli._options import INPUT_TEXT, normalize_option, workers_options
 from bbos_asr.cli.train._options import model_output, order_option, vocabulary_option
 
 
 @click.command("best")
-@click.argument("text", type=INPUT_FILE)
+@click.argument("text", type=INPUT_TEXT)
 @dev_option
 @order_option(6)
 @vocabulary_option

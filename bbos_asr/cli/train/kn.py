@@ -2,13 +2,13 @@ from typing import Any
 
 import click
 
-from bbos_asr.cli._options import INPUT_FILE
+from bbos_asr.cli._options import INPUT_TEXT
 from bbos_asr.cli.train._options import ngram_options, train_and_save
 
 
 @click.command("kn")
 @ngram_options
-@click.option("--dev", type=INPUT_FILE, help="Held-out text to tune the discounts on.")
+@click.option("--dev", type=INPUT_TEXT, help="Held-out text to tune the discounts on.")
 def command(**options: Any) -> None:
     """An interpolated, modified Kneser-Ney n-gram.
 
