@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from bbos_asr.decode import Grid, Lattices, Rescorer, Weights, best_paths, read_lattices
-from bbos_asr.decode.rescoring.run import starting_weights
+from bbos_asr.decode.rescoring.given_weights import starting_weights
 from bbos_asr.decode.tuning.tuner import tune
 from bbos_asr.io.files import cache_dir
 from bbos_asr.score.system import score_systems
@@ -25,7 +25,7 @@ def held_out_wers(source: Path, rescorer: Rescorer, size: int) -> dict[str, floa
     """Means over random splits of one set: `size` utterances tune, and the others are scored."""
     said = read_transcripts(source / "ref.txt")
     whole = Lattices.concatenate(list(read_lattices(source, rescorer.table.copy())))
-    start = starting_weights(source, whole, rescorer)
+    start = starting_weights(whole, rescorer)
     whole, random = rescorer(whole, start)[0], np.random.default_rng(0)
 
     def wer(lattices: Lattices, weights: Weights) -> float:

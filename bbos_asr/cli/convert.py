@@ -26,6 +26,7 @@ from bbos_asr.cli._options import output_option, workers_options
     help="Keep the paths within this many nats of the best.",
 )
 @lattice.words_option
+@lattice.system_option
 @lattice.lm_weight_option
 @lattice.word_penalty_option
 @click.option(

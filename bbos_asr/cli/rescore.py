@@ -18,6 +18,16 @@ def _named_weights(_: click.Context, __: click.Parameter, given: tuple[str]) -> 
         raise click.BadParameter("expected NAME=NUMBER, such as oov=5.") from None
 
 
+def _check_grid_options(given: dict[str, Any]) -> None:
+    if given["tune_by"] and given["tune_ref"] is None:
+        raise click.UsageError("--tune-by needs something to tune on: --tune and --tune-ref.")
+    for axis, held in (("grid_weights", "lm_weight"), ("grid_penalties", "word_penalty")):
+        is_tuned = given["tune_by"] == "grid" and given[held] is None
+        if given[axis] and not (given["grid"] or is_tuned):
+            axis, held = (name.replace("_", "-") for name in (axis, held))
+            raise click.UsageError(f"--{axis} is for --grid, or --tune-by grid without --{held}.")
+
+
 @click.command()
 @click.argument("source", metavar="INPUT")
 @click.option("--lm", "lms", multiple=True, type=FILE, help="A new model. May be repeated.")
@@ -30,6 +40,7 @@ def _named_weights(_: click.Context, __: click.Parameter, given: tuple[str]) -> 
 @lattice.words_option
 @click.option("--engine", type=click.Choice(["native", "k2"]), default="native")
 @click.option("--device", default="cpu", help="Where k2 runs, such as cuda:0.")
+@lattice.system_option
 @lattice.lm_weight_option
 @lattice.word_penalty_option
 @click.option(
@@ -46,8 +57,7 @@ def _named_weights(_: click.Context, __: click.Parameter, given: tuple[str]) -> 
 @click.option(
     "--tune-by",
     type=click.Choice(["search", "grid"]),
-    default="search",
-    help="Search all weights at any scale, or try only the grid's points.",
+    help="Search all weights at any scale, or try only the grid's points.  [default: search]",
 )
 @click.option("--grid", is_flag=True, help="Write penalty_P/LMWT.txt for each point of the grid.")
 @click.option("--grid-weights", type=Numbers(), help="[default: 7,8,...,17]")
@@ -96,6 +106,7 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
 
     if (given["tune"] is None) != (given["tune_ref"] is None):
         raise click.UsageError("--tune and --tune-ref go together.")
+    _check_grid_options(given)
     axes = {"lm_weights": given["grid_weights"], "penalties": given["grid_penalties"]}
     grid, tune = Grid(**{name: values for name, values in axes.items() if values}), None
     if given["tune"] is not None:
@@ -109,12 +120,13 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
             **pick("lms", "old_lm", "words", "engine", "device", "graph_costs"),
             **pick("beam", "max_arcs", "unk_cost"),
         ),
+        **pick("system", "frame_shift"),
         **pick("weights", "lm_weight", "word_penalty", "column_weights", "splice"),
         tune=tune,
         outputs=Outputs(
             lattices=not given["no_lattices"],
             grid=grid if given["grid"] else None,
-            **pick("nbest", "mbr", "ctm", "oracle", "frame_shift"),
+            **pick("nbest", "mbr", "ctm", "oracle"),
         ),
         workers=workers,
     )

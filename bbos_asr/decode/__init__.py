@@ -4,11 +4,13 @@ from bbos_asr.decode.combination import combine
 from bbos_asr.decode.formats.conversion import convert, write_lattices
 from bbos_asr.decode.formats.reading import read_lattices
 from bbos_asr.decode.lattice.lattices import Lattices
+from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.weights import Grid, Weights
 from bbos_asr.decode.rescoring.icefall import rescore_fsas
 from bbos_asr.decode.rescoring.outputs import Outputs
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.rescoring.run import Development, rescore
+from bbos_asr.decode.rescoring.stage import Stage
 from bbos_asr.decode.search.mbr import timed_words
 from bbos_asr.decode.search.nbest import nbest_paths
 from bbos_asr.decode.search.paths import best_paths, list_entries, oracle_paths
@@ -18,8 +20,11 @@ __all__ = [
     "Development",
     "Grid",
     "Lattices",
+    "Origin",
     "Outputs",
     "Rescorer",
+    "Stage",
+    "System",
     "Weights",
     "best_paths",
     "combine",

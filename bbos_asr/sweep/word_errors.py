@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.decode import Development, Grid, Lattices, Outputs, Rescorer, read_lattices, rescore
-from bbos_asr.decode.lattice.weights import default_weights
 from bbos_asr.decode.rescoring.checks import check_fit
+from bbos_asr.decode.rescoring.given_weights import starting_weights
 from bbos_asr.decode.tuning.tuner import tune
 from bbos_asr.io.files import StrPath
 from bbos_asr.lm.mixture import Mixture, interpolate
@@ -37,7 +37,8 @@ class Recognition:
         rescorer = self.rescorer
         for given in (self, self.tune):
             read_transcripts(given.references)
-            rescorer.removes_old_lm(next(read_lattices(given.source, rescorer.table.copy())))
+            first = next(read_lattices(given.source, rescorer.table.copy()))
+            rescorer.take_out_old_lm.check(first)
 
 
 class Recognised(NamedTuple):
@@ -67,7 +68,7 @@ def _choose(recognition: Recognition, shard: tuple[list[Trial], Mixture]) -> Tri
     rescorer = replace(recognition.rescorer, lms=all_bins.components)
     references = dict(read_transcripts(recognition.tune.references))
     batches = list(read_lattices(recognition.tune.source, rescorer.table.copy()))
-    start = rescorer.completed(default_weights(batches[0].origin))
+    start = starting_weights(batches[0], rescorer, will_tune=True)
     check_fit(batches[0], rescorer, start)
     batches = [rescorer(batch, start)[0] for batch in batches]
 

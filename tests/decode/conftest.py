@@ -2,6 +2,8 @@ import gzip
 
 import pytest
 
+from tests.decode.toys import LATTICE, SLF, TABLE, WORDS_TXT, unigram
+
 
 @pytest.fixture(scope="session")
 def scratch(tmp_path_factory):
@@ -36,3 +38,20 @@ def archive(speech, scratch):
     parts = [gzip.decompress((speech / name / "lat.1.gz").read_bytes()) for name in ("dev", "test")]
     (scratch / "all.ark").write_bytes(b"".join(parts))
     return scratch / "all.ark"
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Work in a folder of small inputs. `here(name=content)` adds more."""
+
+    def write(files):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path
+
+    monkeypatch.chdir(tmp_path)
+    write({"words.txt": WORDS_TXT, "ark": LATTICE, "u1.slf": SLF, "table": TABLE, "ref": "u1 A\n"})
+    write({"new": unigram(A=-0.5, B=-2, unk=-3), "closed": unigram(A=-0.5, B=-2)})
+    write({"old": unigram(A=-1, B=-1, X=-1), "lower": unigram(a=-1, b=-1)})
+    return write

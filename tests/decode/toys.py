@@ -13,6 +13,19 @@ from bbos_asr.lm.vocabulary import Vocabulary
 WORDS = ["A", "B", "C", "D"]
 SYMBOLS = {"<eps>": 0} | {word: 10 * (i + 1) for i, word in enumerate(WORDS)}
 
+WORDS_TXT = "<eps> 0\nA 1\nB 2\nX 3\n#0 4\n"
+LATTICE = "u1\n0 1 1 1,5,1_1\n0 1 2 1,4,2_2\n1 0,0,\n\n"
+SLF = "N=2 L=2\nI=0\nI=1\nJ=0 S=0 E=1 W=A a=-5 l=-9 r=-1\nJ=1 S=0 E=1 W=B a=-4 l=-1\n"
+TABLE = "utterance score text\nu1 -4 B\nu1 -5 A\n"
+
+
+def unigram(**log10_probs):
+    entries = {"<s>": -99, "</s>": -1} | {
+        w.replace("unk", "<unk>"): p for w, p in log10_probs.items()
+    }
+    lines = "".join(f"{prob}\t{word}\n" for word, prob in entries.items())
+    return f"\\data\\\nngram 1={len(entries)}\n\n\\1-grams:\n{lines}\n\\end\\\n"
+
 
 def random_lattice(seed, max_nodes=7):
     """Arcs (source, target, word, graph, acoustic, ids), with target None for a final weight.
@@ -51,13 +64,13 @@ def kaldi_text(graphs):
     return "\n".join(lines) + "\n"
 
 
-def read_all(source, words=SYMBOLS):
-    return Lattices.concatenate(list(read_lattices(source, words)))
+def read_all(source, words=SYMBOLS, **stated):
+    return Lattices.concatenate(list(read_lattices(source, words, **stated)))
 
 
 def load(graphs, folder):
     (folder / "toy.txt").write_text(kaldi_text(graphs))
-    return read_all(f"ark:{folder}/toy.txt")
+    return read_all(f"ark:{folder}/toy.txt", frame_shift=0.01)
 
 
 def toy_paths(arcs, node=None):
@@ -147,3 +160,8 @@ def count_errors(hypotheses, references):
     said, heard = read_hypotheses(references), read_hypotheses(hypotheses)
     assert said.keys() == heard.keys()
     return sum(edit_distance(said[name], heard[name]) for name in said)
+
+
+def graph_costs(folder):
+    lattices = read_all(folder, None)
+    return {" ".join(path[0]): path[1] for path in all_paths(lattices, 0)}

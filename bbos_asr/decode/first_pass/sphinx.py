@@ -15,7 +15,7 @@ from bbos_asr.data.kaldi import read_speech
 from bbos_asr.data.text import write_lines
 from bbos_asr.decode.first_pass import sphinx_worker
 from bbos_asr.decode.formats.conversion import slf_files
-from bbos_asr.decode.formats.slf import SECONDS_A_FRAME, read_slf
+from bbos_asr.decode.formats.slf import read_slf
 from bbos_asr.decode.formats.slf_writer import slf_name
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Lattices
 from bbos_asr.decode.lattice.symbol_table import SymbolTable
@@ -77,7 +77,7 @@ def decode(
         for batch in _batches(raw, scratch / "raw.slf"):
             lattices, best = _with_lm_costs(batch, model, lattice_beam)
             hypotheses |= best
-            for name, content in compressed(slf_files(lattices, SECONDS_A_FRAME)).items():
+            for name, content in compressed(slf_files(lattices)).items():
                 folder.append(name, content)
         hypotheses = dict(sorted(hypotheses.items()))
         write_lines(
@@ -144,5 +144,5 @@ def _with_lm_costs(
     scored, _ = Rescorer([model], beam=2 * beam)(raw, Weights(LM_WEIGHT, WORD_PENALTY, {"lm1": 1}))
     costs, weights = scored.arcs.costs, Weights(LM_WEIGHT, WORD_PENALTY)
     scored = scored.with_costs({ACOUSTIC: costs[ACOUSTIC], GRAPH: costs[GRAPH], LM: costs["lm1"]})
-    pruned = weights.attached_to(prune(scored, weights.cost(scored.arcs), beam * weights.nat))
+    pruned = weights.attached_to(prune(scored, weights.nats(scored), beam))
     return pruned, best_paths(pruned, weights.cost(pruned.arcs)).transcripts()

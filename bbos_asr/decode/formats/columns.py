@@ -52,20 +52,20 @@ class TextColumn:
     def of_numbers(values: Ints | Floats, decimals: int = 0) -> TextColumn:
         """Numbers in fixed point, without trailing zeros."""
         scaled = np.rint(np.clip(values * 10.0**decimals, -9e18, 9e18)).astype(np.int64)
-        return _fields(*_format(scaled, decimals))
+        return _column(*_format(scaled, decimals))
 
     @staticmethod
     def join(*columns: TextColumn | str) -> TextColumn:
         """Each row's pieces side by side. A string is the same on every row."""
         rows = next(len(column) for column in columns if isinstance(column, TextColumn))
-        fields = [
+        spread = [
             TextColumn.of([c])[np.zeros(rows, int)] if isinstance(c, str) else c for c in columns
         ]
-        first = offsets(sum(column.end - column.begin for column in fields))
+        first = offsets(sum(column.end - column.begin for column in spread))
         text, cursor = np.empty(first[-1], np.uint8), first[:-1].copy()
-        for column in fields:
+        for column in spread:
             _copy(column.text, column.begin, column.end, text, cursor)
-        return _fields(text, first)
+        return _column(text, first)
 
     def runs(self, begin: Ints, end: Ints, separator: str = "") -> TextColumn:
         """For each i, the pieces from `begin[i]` up to `end[i]`, with `separator` between them."""
@@ -109,13 +109,14 @@ class TextColumn:
             raise InputError(NOT_UTF8, path) from None
 
 
-def _fields(text: Bytes, first: Ints) -> TextColumn:
+def _column(text: Bytes, first: Ints) -> TextColumn:
     text.flags.writeable = False  # as text from a file is, so that each kernel compiles once
     return TextColumn(text, first[:-1], first[1:])
 
 
 @kernel
 def _parse(text: Bytes, begin: Ints, end: Ints) -> Floats:
+    """NaN for a piece that is not one number from end to end."""
     values = np.empty(len(begin))
     for i in range(len(begin)):
         value, at = leading_number(text, begin[i])
@@ -125,12 +126,14 @@ def _parse(text: Bytes, begin: Ints, end: Ints) -> Floats:
 
 @tight_kernel
 def _intern(table: SpellingTable, text: Bytes, begin: Ints, end: Ints, index: Ints) -> None:
+    """Add each piece to `table`, and write its number there to `index`."""
     for i in range(len(begin)):
         index[i] = add_word(table, text, begin[i], end[i])
 
 
 @kernel
 def _format(scaled: Ints, decimals: int) -> tuple[Bytes, Ints]:
+    """The text of each `scaled` / 10^`decimals`, and where each begins. Digits go right to left."""
     text, first = np.empty(22 * len(scaled), np.uint8), np.zeros(len(scaled) + 1, np.int64)
     for i in range(len(scaled)):
         value, places, at = abs(scaled[i]), decimals, first[i]
@@ -154,6 +157,7 @@ def _format(scaled: Ints, decimals: int) -> tuple[Bytes, Ints]:
 
 @kernel
 def _copy(text: Bytes, begin: Ints, end: Ints, output: Bytes, cursor: Ints) -> None:
+    """Append piece i to row i of `output`, which ends at `cursor[i]` so far."""
     for i in range(len(begin)):
         for at in range(end[i] - begin[i]):
             output[cursor[i] + at] = text[begin[i] + at]

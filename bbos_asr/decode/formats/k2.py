@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bbos_asr.arrays.ragged import offsets, owners, spans
+from bbos_asr.decode.formats import facts
 from bbos_asr.decode.formats.unsorted import UnsortedLattices, file_id, utterance_id
 from bbos_asr.decode.lattice.lattices import (
     ACOUSTIC,
@@ -16,11 +19,12 @@ from bbos_asr.decode.lattice.lattices import (
     LM,
     Arcs,
     Lattices,
-    Origin,
     split_arcs,
 )
+from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.decode.lattice.topology import numbered_nodes
+from bbos_asr.decode.lattice.weights import Weights
 from bbos_asr.errors import InputError
 from bbos_asr.io.torch_files import Ragged
 from bbos_asr.kernel import Floats, Ints
@@ -59,19 +63,30 @@ def from_tensors(
     ids: Sequence[str] | None = None,
 ) -> Lattices:
     try:
-        may_hide_lm = "aux_labels" in tensors and "lm_scores" not in tensors
-        origin = Origin("k2", path, float(tensors.get("lm_weight", 1.0)), may_hide_lm=may_hide_lm)
+        origin = _origin(tensors, path)
         with np.errstate(all="ignore"):  # NaN is reported with its lattice's name later
-            loose = _loose(tensors, ids or tensors.get("ids"), file_id(path or "lattice"))
+            unsorted = _unsorted(tensors, ids or tensors.get("ids"), file_id(path or "lattice"))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"these are not k2 lattices ({error}). Save them with torch.save(fsa.as_dict(), path).",
             path,
         ) from error
-    return loose.checked(table, origin)
+    return unsorted.checked(table, origin)
 
 
-def _loose(tensors: Mapping[str, Any], ids: Sequence[str] | None, name: str) -> UnsortedLattices:
+def _origin(tensors: Mapping[str, Any], path: str | None) -> Origin:
+    """A decoder's graph puts a word's label on any one of its frames, so words have no times."""
+    may_hide_lm = "aux_labels" in tensors and "lm_scores" not in tensors
+    origin = Origin("k2", path, System.CTC, word_aligned=False, may_hide_lm=may_hide_lm)
+    if facts.KEY in tensors:
+        return facts.with_facts(origin, json.loads(tensors[facts.KEY]), path)
+    if "lm_weight" in tensors:  # written by release 0.1.0, with whole words' alignments
+        origin = replace(origin, word_aligned=None)
+        return facts.with_bare_weights(origin, Weights(float(tensors["lm_weight"])))
+    return origin
+
+
+def _unsorted(tensors: Mapping[str, Any], ids: Sequence[str] | None, name: str) -> UnsortedLattices:
     first_arc, rows = unpack_fsas(tensors["arcs"])
     count, label = len(first_arc) - 1, rows[:, 2].astype(np.int64)
     if ids is None:
@@ -141,5 +156,5 @@ def to_tensors(lattices: Lattices) -> dict[str, Any]:
         "arcs": pack_fsas(lattices.first_node, lattices.source, lattices.target, label, score),
         "lm_scores": (-arcs.graph_cost).astype(np.float32),
         "alignment": Ragged(offsets(arcs.frames).astype(np.int32), lattices.frame_ids()),
-        "lm_weight": repr(lattices.origin.lm_weight),
+        facts.KEY: json.dumps(facts.facts_of(lattices.origin)),
     }

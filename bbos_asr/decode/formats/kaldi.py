@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from bbos_asr.decode.lattice.topology import sort_arcs
 from bbos_asr.decode.search.paths import Paths, list_entries
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Ints
-
-log = logging.getLogger(__name__)
 
 MAX_FRAMES_WRITTEN = 1 << 29
 
@@ -61,7 +59,7 @@ def _fitted(lattices: Lattices, compact: bool) -> Lattices:
     word[first[1:][is_final] - 1] = FINAL
     frames = whole.frames * (step == 0) if compact else (step < whole.frames).astype(np.int64)
     costs = {name: cost * (step == 0) for name, cost in whole.costs.items()}
-    ends = split_arcs(source, lattices.loose_target[order], pieces, lattices.first_node[-1])
+    ends = split_arcs(source, lattices.target_or_end[order], pieces, lattices.first_node[-1])
     split = Arcs(word, costs, frames, whole.first_frame + step)
     return lattices.with_layout(sort_arcs(lattices.start, *ends), split)
 
@@ -76,23 +74,65 @@ def _one_lattice_an_entry(lists: Lattices) -> Lattices:
 
 
 def with_lists_gathered(batches: Iterable[Lattices]) -> Iterator[Lattices]:
-    """Pass an archive on, as N-best lists if it is one from `lattice-to-nbest`."""
+    """Pass one input's archives on, as N-best lists if they are from `lattice-to-nbest`."""
     batches = iter(batches)
-    first = next(batches, None)
-    if first is None:
+    are_lists, looked_at = _look_for_lists(batches)
+    batches = chain(looked_at, batches)
+    if not are_lists:
+        yield from batches
         return
-    if not _is_nbest(first):
-        yield from chain([first], batches)
-        return
-    log.info("%s holds single paths ID-1, ID-2, ...: reading N-best lists.", first.origin.path)
-    held = first
-    for batch in batches:  # a list may go on in the next batch
-        joined = Lattices.concatenate([held, batch])
-        last = _list_offsets(joined)[-2]
-        if last:
-            yield _gather(joined.select(range(last)))
-        held = _without_spare_frames(joined.select(range(last, len(joined))))
-    yield _gather(held)
+    for _, of_one_file in groupby(batches, lambda batch: batch.origin.path):
+        held: list[Lattices] = []  # a list may go on in the next batch
+        for batch in of_one_file:
+            starts = [i for i, name in enumerate(batch.ids) if name.endswith("-1")]
+            if starts and (held or starts[-1]):
+                whole = [*held, batch.select(range(starts[-1]))] if starts[-1] else held
+                yield _gather(Lattices.concatenate(whole))
+                batch = _without_spare_frames(batch.select(range(starts[-1], len(batch))))
+                held = []
+            held.append(batch)
+        yield _gather(Lattices.concatenate(held))
+
+
+def _look_for_lists(batches: Iterator[Lattices]) -> tuple[bool, list[Lattices]]:
+    """Whether these are lists, and the batches that had to be read to tell.
+
+    An id cannot tell `speaker-2` from a second best, but one list's paths are equally long. Entries
+    that are all `ID-1` say nothing, so the search goes on until there is a second best.
+    """
+    looked_at: list[Lattices] = []
+    previous, previous_frames = _NO_ENTRY, 0
+    for batch in batches:
+        looked_at.append(batch)
+        has_second_best = False
+        frames = np.add.reduceat(batch.arcs.frames, batch.arc_offsets[:-1]).tolist()
+        for entry, own_frames in zip(_ranked(batch), frames, strict=True):
+            if not entry.may_follow(previous) or (entry.rank > 1 and own_frames != previous_frames):
+                return False, looked_at
+            has_second_best |= entry.rank > 1
+            previous, previous_frames = entry, own_frames
+        if has_second_best:
+            return True, looked_at
+    return False, looked_at
+
+
+class _Entry(NamedTuple):
+    utterance: str
+    rank: int
+    """From 1. It is 0 for a lattice that can be no entry of a list."""
+
+    def may_follow(self, previous: _Entry) -> bool:
+        return self.rank == 1 or self == (previous.utterance, previous.rank + 1)
+
+
+_NO_ENTRY = _Entry("", 0)
+
+
+def _ranked(entries: Lattices) -> Iterator[_Entry]:
+    is_linear = np.diff(entries.arc_offsets) == np.diff(entries.first_node) - 1
+    for name, linear in zip(entries.ids, is_linear.tolist(), strict=True):
+        match = _RANKED.fullmatch(name)
+        yield _Entry(match[1], int(match[2])) if match and linear else _NO_ENTRY
 
 
 def _without_spare_frames(lattices: Lattices) -> Lattices:
@@ -101,32 +141,18 @@ def _without_spare_frames(lattices: Lattices) -> Lattices:
 
 
 def _list_offsets(entries: Lattices) -> Ints:
-    first, previous = [], ("", 0)
-    is_linear = np.diff(entries.arc_offsets) == np.diff(entries.first_node) - 1
-    for i, name in enumerate(entries.ids):
-        match = _RANKED.fullmatch(name)
-        ranked = (match[1], int(match[2])) if match and is_linear[i] else None
-        if ranked is None or (ranked[1] > 1 and ranked != (previous[0], previous[1] + 1)):
+    first, previous = [], _NO_ENTRY
+    for i, entry in enumerate(_ranked(entries)):
+        if not entry.may_follow(previous):
             raise InputError(
-                f"{name} does not continue the N-best lists before it. Keep lattices apart from "
-                "lists, and each list's entries in order.",
+                f"{entries.ids[i]} does not continue the N-best lists before it. Keep lattices "
+                "apart from lists, and each list's entries in order.",
                 entries.origin.path,
             )
-        if ranked[1] == 1:
+        if entry.rank == 1:
             first.append(i)
-        previous = ranked
+        previous = entry
     return np.array([*first, len(entries)])
-
-
-def _is_nbest(entries: Lattices) -> bool:
-    """An id cannot tell `speaker-2` from a second best, but one list's paths are equally long."""
-    try:
-        first = _list_offsets(entries)
-    except InputError:
-        return False
-    frames = np.add.reduceat(entries.arcs.frames, entries.arc_offsets[:-1])
-    equally_long = (frames == frames[first[owners(first)]]).all()
-    return bool(len(first) <= len(entries) and equally_long and (frames.any() or len(first) > 2))
 
 
 def _gather(entries: Lattices) -> Lattices:

@@ -16,7 +16,8 @@ from bbos_asr.decode.formats import kaldi_binary
 from bbos_asr.decode.formats.kaldi_binary import BinaryLattice, parse_binary
 from bbos_asr.decode.formats.kaldi_text import TextLattice, parse_text
 from bbos_asr.decode.formats.unsorted import BATCH_ARCS, MAX_LATTICE_BYTES, TOO_LARGE, utterance_id
-from bbos_asr.decode.lattice.lattices import Lattices, Origin
+from bbos_asr.decode.lattice.lattices import Lattices
+from bbos_asr.decode.lattice.origin import Origin
 from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import NOT_UTF8, open_bytes, read_lines, split_words
@@ -68,19 +69,26 @@ def read_scp(path: str, table: SymbolTable) -> Iterator[Lattices]:
 
 
 def _batches(entries: Iterable[Entry], name: str, table: SymbolTable) -> Iterator[Lattices]:
-    by_words = False
+    by_words = by_ids = False
     for _, run in groupby(entries, lambda entry: getattr(entry[1], "arc_type", "text")):
         while batch := _next_batch(run):
-            ids, lattices = list(batch[0]), list(batch[1])
+            ids, lattices = map(list, zip(*batch, strict=True))
             if isinstance(lattices[0], BinaryLattice):
-                loose = parse_binary(ids, lattices)
+                unsorted = parse_binary(ids, lattices)
             else:
-                loose = parse_text(ids, lattices, name, by_words)
-                by_words = loose.spellings is not None
-            yield loose.checked(table, Origin("kaldi", name))
+                unsorted = parse_text(ids, lattices, name, by_words)
+                by_words = unsorted.spellings is not None
+            if by_words and by_ids:
+                raise InputError(
+                    f"the lattices from {ids[0]} on have words, and earlier ones only numbers. "
+                    "Write the whole archive with word ids.",
+                    name,
+                )
+            by_ids |= not by_words and bool((unsorted.arcs.word > 0).any())
+            yield unsorted.checked(table, Origin("kaldi", name))
 
 
-def _next_batch(entries: Iterator[Entry]) -> list[tuple[Any, ...]]:
+def _next_batch(entries: Iterator[Entry]) -> list[tuple[str, Any]]:
     batch, arcs = [], 0
     for key, lattice in entries:
         batch.append((key, lattice))
@@ -88,7 +96,7 @@ def _next_batch(entries: Iterator[Entry]) -> list[tuple[Any, ...]]:
         arcs += 1 + (lattice.num_arcs if is_binary else lattice.text.count(b"\n"))  # type: ignore[union-attr]
         if arcs >= BATCH_ARCS:
             break
-    return list(zip(*batch, strict=True))
+    return batch
 
 
 class _Reader:

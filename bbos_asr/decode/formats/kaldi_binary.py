@@ -126,6 +126,11 @@ def _fill(
     compact: bool,
     cells: Ints,
 ) -> Ints:
+    """Write the states to `cells`, and return where each lattice begins.
+
+    A state is its final weight, the number of its arcs in two cells, and the arcs. An arc is two
+    labels, a weight and a target. A weight is two costs and, if `compact`, a counted alignment.
+    """
     first_cell, at = np.zeros(len(first_node), np.int64), 0
     for lattice in range(len(first_node) - 1):
         for node in range(first_node[lattice], first_node[lattice + 1] - 1):

@@ -7,8 +7,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,15 +16,13 @@ import numpy as np
 from bbos_asr.arrays.ragged import offsets, owners
 from bbos_asr.decode.formats.columns import TextColumn
 from bbos_asr.decode.formats.unsorted import BATCH_ARCS, MAX_COST, utterance_id
-from bbos_asr.decode.lattice.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices, Origin, chains
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, FINAL, GRAPH, LM, Arcs, Lattices, chains
+from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.decode.search.nbest import MAX_PATHS, check_list_size
 from bbos_asr.decode.search.paths import list_entries
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import read_lines, split_words
-
-END_TO_END_LM_WEIGHT = 0.3
-_HYBRID_COST_A_WORD = 10  # frame likelihoods add up to far more than this, token posteriors to less
 
 _SCORE = re.compile(r"(?:tensor\(\[?)?([^,\])]*)(?:[,\])].*)?")
 _KALDI_FILES = {
@@ -46,8 +43,10 @@ def make_lists(
     table: SymbolTable,
     path: str | None = None,
     by_labels: bool = False,
+    system: System | None = System.END_TO_END,
 ) -> Iterator[Lattices]:
     """Batches of lists, from hypotheses that come an utterance at a time."""
+    origin = Origin("nbest", path).of_system(system)
     batch: list[list[Hypothesis]] = []
     size = 0
     for _, group in groupby(hypotheses, lambda hypothesis: hypothesis.utterance):
@@ -55,39 +54,38 @@ def make_lists(
         check_list_size(len(batch[-1]), path)
         size += sum(1 + len(hypothesis.text) // 5 for hypothesis in batch[-1])
         if size >= 2 * BATCH_ARCS:
-            yield _lists(batch, table, path, by_labels)
+            yield _lists(batch, table, origin, by_labels)
             batch, size = [], 0
     if batch:
-        yield _lists(batch, table, path, by_labels)
+        yield _lists(batch, table, origin, by_labels)
 
 
 def _lists(
-    groups: list[list[Hypothesis]], table: SymbolTable, path: str | None, by_labels: bool
+    groups: list[list[Hypothesis]], table: SymbolTable, origin: Origin, by_labels: bool
 ) -> Lattices:
+    path = origin.path
     entries = [hypothesis for group in groups for hypothesis in group]
     text = "\n".join(hypothesis.text.replace("\n", " ") for hypothesis in entries)
-    fields, row = TextColumn.split(text.encode())
+    tokens, row = TextColumn.split(text.encode())
     first_step = offsets(np.bincount(row, minlength=len(entries)) + 1)
     word, places = np.full(first_step[-1], FINAL), np.arange(len(row)) + row
     if by_labels:
-        word[places] = fields.naturals()
+        word[places] = tokens.naturals()
         word, words, labels = table.from_labels(word, path)
     else:
-        word[places], spellings = fields.distinct(path)
+        word[places], spellings = tokens.distinct(path)
         word, words, labels = table.from_spellings(word, spellings)
     arcs = Arcs.free(word)
     for name in entries[0].costs:
         arcs.costs[name] = np.zeros(len(arcs))
         arcs.costs[name][first_step[1:] - 1] = [entry.costs[name] for entry in entries]
-    origin = Origin("nbest", path)
-    # The median, since ESPnet charges 1e10 for a hypothesis that CTC rules out.
-    cost_a_word = np.abs(arcs.costs[ACOUSTIC][first_step[1:] - 1]) / np.diff(first_step)
-    if np.median(cost_a_word) < _HYBRID_COST_A_WORD:
-        origin = replace(origin, lm_weight=END_TO_END_LM_WEIGHT)
     layout = chains(owners(offsets([len(group) for group in groups])), first_step, len(groups))
     ids = [utterance_id(group[0].utterance) for group in groups]
     no_frames = np.zeros(0, np.int32)
-    return Lattices(ids, *layout[:3], arcs[layout.order], words, labels, no_frames, origin, True)
+    sorted_arcs = arcs[layout.order]
+    return Lattices(
+        ids, *layout.graph, sorted_arcs, words, labels, no_frames, origin, are_lists=True
+    )
 
 
 def _number(text: str, path: str | Path, line: int) -> float:
@@ -146,6 +144,26 @@ def read_table(path: str) -> Iterator[Hypothesis]:
             raise InputError(f"expected {len(names)} cells, as in the header.", path, number)
         costs = {n: sign * _number(cells[i], path, number) for n, (i, sign) in columns.items()}
         yield Hypothesis(cells[id_place], cells[text_place], costs)
+
+
+def system_of_columns(has_graph_costs: bool, has_lm_column: bool) -> System | None:
+    """Only a decoding graph gives graph costs, but a system of any kind may have used an LM."""
+    if has_graph_costs:
+        return System.HYBRID
+    return None if has_lm_column else System.END_TO_END
+
+
+def system_of_tables(paths: Sequence[str]) -> System | None:
+    """What the tables of one input say as a whole. A graph column of zeros counts as none."""
+    has_graph_costs = has_lm_column = False
+    for path in paths:
+        rows = read_table(path)
+        if (first := next(rows, None)) is None:
+            continue
+        has_lm_column |= LM in first.costs
+        if GRAPH in first.costs and not has_graph_costs:
+            has_graph_costs = any(row.costs[GRAPH] for row in chain([first], rows))
+    return system_of_columns(has_graph_costs, has_lm_column)
 
 
 def encode_table(lists: Lattices) -> tuple[bytes, bytes]:
@@ -240,4 +258,4 @@ def read_kaldi_lists(files: Mapping[str, Path], table: SymbolTable) -> Iterator[
         utterance = re.sub(r"-\d+$", "", entry.utterance)
         lists.setdefault(utterance, []).append(entry._replace(utterance=utterance))
     gathered = (entry for group in lists.values() for entry in group)
-    return make_lists(gathered, table, str(files["text"]), by_labels)
+    return make_lists(gathered, table, str(files["text"]), by_labels, System.HYBRID)

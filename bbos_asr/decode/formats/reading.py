@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -13,13 +14,14 @@ import numpy as np
 
 from bbos_asr.decode.formats import k2, lists
 from bbos_asr.decode.formats.columns import BOM
+from bbos_asr.decode.formats.facts import with_frame_shift, with_stored_facts
 from bbos_asr.decode.formats.kaldi import with_lists_gathered
 from bbos_asr.decode.formats.kaldi_archive import read_archive, read_pipe, read_scp
 from bbos_asr.decode.formats.slf import read_slf
 from bbos_asr.decode.formats.unsorted import BATCH_ARCS
 from bbos_asr.decode.lattice.lattices import Lattices
+from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.symbol_table import SymbolTable, WordsLike
-from bbos_asr.decode.lattice.weights import folder_weights
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import NOT_UTF8, StrPath, open_bytes
 from bbos_asr.io.openfst import MAGIC
@@ -45,30 +47,22 @@ _EXPECTED = (
 )
 
 
-def read_lattices(source: StrPath, words: WordsLike | SymbolTable = None) -> Iterator[Lattices]:
+def read_lattices(
+    source: StrPath,
+    words: WordsLike | SymbolTable = None,
+    *,
+    system: System | str | None = None,
+    frame_shift: float | None = None,
+) -> Iterator[Lattices]:
     """Stream a file, a folder, or a Kaldi specifier (`ark:...`, `scp:...`), a batch at a time.
 
     `words` spells integer labels. It defaults to `words.txt` in a folder, and to
-    `FILE.words.txt` beside a file.
+    `FILE.words.txt` beside a file. All batches share the facts of one `Origin`: those that the
+    format gives, or the run that wrote it, or last of all `system` and `frame_shift`.
     """
     table = words if isinstance(words, SymbolTable) else SymbolTable(words)
-    name = os.fspath(source)
-    specifier = None if os.path.exists(name) else SPECIFIER.fullmatch(name)  # noqa: PTH110 (any length)
-    if specifier and specifier[2].rstrip().endswith("|") and "ark" in specifier[1]:
-        batches = with_lists_gathered(read_pipe(specifier[2].rstrip()[:-1], table))
-    else:
-        path = Path(specifier[2] if specifier else name)
-        own_table = path / "words.txt" if path.is_dir() else Path(f"{path}.words.txt")
-        if table.name is None and own_table.is_file():
-            table.load(own_table)
-        if specifier:
-            batches = _read_file(path, "scp" if "scp" in specifier[1] else "kaldi", table)
-        elif path.is_dir():
-            batches = _read_folder(path, table)
-            if saved := folder_weights(path):
-                batches = map(saved.attached_to, batches)
-        else:
-            batches = _read_file(path, _kind_or_error(path), table)
+    path, batches = _open(os.fspath(source), table)
+    origin = None
     seen: set[str] = set()
     for batch in batches:
         for utterance in batch.ids:
@@ -79,9 +73,44 @@ def read_lattices(source: StrPath, words: WordsLike | SymbolTable = None) -> Ite
                     batch.origin.path,
                 )
             seen.add(utterance)
-        yield batch
+        if origin is None:
+            origin = batch.origin if path is None else with_stored_facts(batch.origin, path)
+            origin = with_frame_shift(_with_system(origin, system), frame_shift)
+        # One k2 file without `lm_scores` is reason enough to refuse a new LM.
+        may_hide_lm = origin.may_hide_lm or batch.origin.may_hide_lm
+        yield batch.with_origin(replace(origin, path=batch.origin.path, may_hide_lm=may_hide_lm))
     if not seen:
-        raise InputError(f"there are no lattices here. {_EXPECTED}", name)
+        raise InputError(f"there are no lattices here. {_EXPECTED}", source)
+
+
+def log_input(source: StrPath, first: Lattices) -> None:
+    """Say what the input was taken for."""
+    log.info("%s: %s; %s.", source, "N-best lists" if first.are_lists else "lattices", first.origin)
+
+
+def _with_system(origin: Origin, system: System | str | None) -> Origin:
+    if system is None or system == origin.system:
+        return origin
+    if system not in list(System):
+        raise InputError(f"there is no system {system!r}. Choose from {', '.join(System)}.")
+    return origin.of_system(System(system))
+
+
+def _open(name: str, table: SymbolTable) -> tuple[Path | None, Iterator[Lattices]]:
+    """The file or folder that `name` means, if it is no command, and its batches."""
+    specifier = None if os.path.exists(name) else SPECIFIER.fullmatch(name)  # noqa: PTH110 (any length)
+    options, location = specifier.groups() if specifier else ("", name)
+    if "ark" in options and location.rstrip().endswith("|"):
+        return None, with_lists_gathered(read_pipe(location.rstrip()[:-1], table))
+    path = Path(location)
+    own_table = path / "words.txt" if path.is_dir() else Path(f"{path}.words.txt")
+    if table.name is None and own_table.is_file():
+        table.load(own_table)
+    if specifier:
+        return path, _read_files([path], "scp" if "scp" in options else "kaldi", table)
+    if path.is_dir():
+        return path, _read_folder(path, table)
+    return path, _read_files([path], _kind_or_error(path), table)
 
 
 def _natural_order(path: Path) -> list[str | int]:
@@ -94,8 +123,7 @@ def _read_folder(folder: Path, table: SymbolTable) -> Iterator[Lattices]:
     files = sorted((path for path in files if not path.is_dir()), key=_natural_order)
     if archives := [path for path in files if KALDI_JOB_NAME.fullmatch(path.name)]:
         _check_jobs(folder, archives)
-        for path in archives:
-            yield from _read_file(path, "kaldi", table)
+        yield from _read_files(archives, "kaldi", table)
         return
     for pattern in ("*best_recog", "output.*/*best_recog", "logdir/output.*/*best_recog"):
         if ranks := sorted(folder.glob(pattern), key=_natural_order):
@@ -115,11 +143,7 @@ def _read_folder(folder: Path, table: SymbolTable) -> Iterator[Lattices]:
             folder,
         )
     chosen = [path for path, kind in kinds.items() if kind in found]
-    if found == {"slf"}:
-        yield from _merged(read_slf(str(path), table) for path in chosen)
-    else:
-        for path in chosen:
-            yield from _read_file(path, min(found), table)
+    yield from _read_files(chosen, min(found), table)
 
 
 def _without_text_copies(kinds: dict[Path, str | None]) -> dict[Path, str | None]:
@@ -187,18 +211,26 @@ def _kind_in_folder(path: Path) -> str | None:
     return None if path.suffix in (".log", ".sh", ".py", ".md") else _kind(path)
 
 
-def _read_file(path: Path, kind: str, table: SymbolTable) -> Iterator[Lattices]:
-    if kind == "kaldi":
-        with open_bytes(path) as stream:
-            yield from with_lists_gathered(read_archive(stream, str(path), table))
-    elif kind == "scp":
-        yield from with_lists_gathered(read_scp(str(path), table))
+def _read_files(paths: Sequence[Path], kind: str, table: SymbolTable) -> Iterator[Lattices]:
+    """Files of one kind, which are one input."""
+    names = list(map(str, paths))
+    if kind in ("kaldi", "scp"):
+        read = read_scp if kind == "scp" else _read_archive_file
+        yield from with_lists_gathered(batch for name in names for batch in read(name, table))
     elif kind == "slf":
-        yield read_slf(str(path), table)
+        yield from _merged(read_slf(name, table) for name in names)
     elif kind == "k2":
-        yield from in_batches(k2.from_tensors(read_tensors(path), table, str(path)))
+        for name in names:
+            yield from in_batches(k2.from_tensors(read_tensors(name), table, name))
     else:
-        yield from lists.make_lists(lists.read_table(str(path)), table, str(path))
+        system = lists.system_of_tables(names)
+        for name in names:
+            yield from lists.make_lists(lists.read_table(name), table, name, system=system)
+
+
+def _read_archive_file(name: str, table: SymbolTable) -> Iterator[Lattices]:
+    with open_bytes(name) as stream:
+        yield from read_archive(stream, name, table)
 
 
 def in_batches(lattices: Lattices) -> Iterator[Lattices]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from dataclasses import replace
 from urllib.parse import unquote
 
 import numpy as np
@@ -16,8 +17,10 @@ from bbos_asr.decode.formats.unsorted import (
     file_id,
     utterance_id,
 )
-from bbos_asr.decode.lattice.lattices import ACOUSTIC, FINAL, GRAPH, LM, Arcs, Lattices, Origin
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, FINAL, GRAPH, LM, Arcs, Lattices
+from bbos_asr.decode.lattice.origin import Origin
 from bbos_asr.decode.lattice.symbol_table import MARKERS, SymbolTable
+from bbos_asr.decode.lattice.weights import Weights
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import open_bytes
 from bbos_asr.kernel import Floats, Ints, Mask
@@ -119,11 +122,12 @@ class _File:
     @property
     def origin(self) -> Origin:
         lm_scale, acoustic_scale = self.setting("lmscale", 0), self.setting("acscale", 1)
+        origin = Origin("slf", self.path, frame_shift=SECONDS_A_FRAME)
         if lm_scale <= 0 or acoustic_scale <= 1e-6:
-            return Origin("slf", self.path)
+            return origin
         base = self.setting("base", math.e)
         penalty = -self.setting("wdpenalty", 0) * (math.log(base) if base > 0 else 1) / lm_scale
-        return Origin("slf", self.path, lm_scale / acoustic_scale, penalty + 0.0)
+        return replace(origin, weights=Weights(lm_scale / acoustic_scale, penalty + 0.0))
 
     def _ends(self) -> tuple[Ints, Ints, int, Ints]:
         """Each link's two nodes, the start and the final nodes, as places among the node lines."""

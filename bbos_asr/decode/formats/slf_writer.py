@@ -9,6 +9,7 @@ import numpy as np
 from bbos_asr.arrays.ragged import owners
 from bbos_asr.decode.formats.columns import TextColumn
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Lattices
+from bbos_asr.decode.lattice.weights import default_weights
 from bbos_asr.decode.search.paths import start_frames
 from bbos_asr.errors import InputError
 
@@ -23,13 +24,15 @@ def slf_name(utterance: str) -> str:
     return f"{name}.lat.gz"
 
 
-def encode_slf(lattices: Lattices, frame_shift: float) -> list[bytes]:
-    """The text of each lattice's file."""
+def encode_slf(lattices: Lattices) -> list[bytes]:
+    """The text of each lattice's file. Nodes have no times unless the frame shift is known."""
     arcs, first_node, first_arc = lattices.arcs, lattices.first_node, lattices.arc_offsets
     number = np.arange(first_node[-1]) - first_node[owners(first_node)]
     node = TextColumn.of_numbers(number)
-    seconds = TextColumn.of_numbers(start_frames(lattices) * frame_shift, 4)
-    nodes = TextColumn.join("I=", node, "\tt=", seconds, "\n").runs(first_node[:-1], first_node[1:])
+    times: list[TextColumn | str] = []
+    if (frame_shift := lattices.origin.frame_shift) is not None:
+        times = ["\tt=", TextColumn.of_numbers(start_frames(lattices) * frame_shift, 4)]
+    nodes = TextColumn.join("I=", node, *times, "\n").runs(first_node[:-1], first_node[1:])
 
     words = TextColumn.of(["!NULL", *map(_escaped, lattices.words[1:])])[np.maximum(arcs.word, 0)]
     link = TextColumn.of_numbers(np.arange(len(arcs)) - first_arc[owners(first_arc)])
@@ -42,7 +45,8 @@ def encode_slf(lattices: Lattices, frame_shift: float) -> list[bytes]:
         columns += [f"\t{field}=", TextColumn.of_numbers(-arcs.costs[name], 5)]
     links = TextColumn.join(*columns, "\n").runs(first_arc[:-1], first_arc[1:])
 
-    weight, penalty = lattices.origin.lm_weight, lattices.origin.word_penalty
+    weights = default_weights(lattices.origin)
+    weight, penalty = weights.lm_weight, weights.word_penalty
     scales = f"lmscale={weight:g} prscale={weight or 1:g} wdpenalty={0 - weight * penalty:g}"
     sizes = zip(lattices.ids, np.diff(first_node), np.diff(first_arc), strict=True)
     return [

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bbos_asr.decode.lattice.lattices import FINAL, Arcs, Lattices, Origin
+from bbos_asr.decode.lattice.lattices import FINAL, Arcs, Lattices
+from bbos_asr.decode.lattice.origin import Origin
 from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.decode.lattice.topology import END, sort_arcs
 from bbos_asr.errors import InputError
@@ -69,7 +70,7 @@ class UnsortedLattices:
             word, words, labels = table.from_spellings(arcs.word, self.spellings)
         arcs = replace(arcs, word=word).in_layout(layout)
         alignment = np.ascontiguousarray(self.alignment, np.int32)
-        lattices = Lattices(self.ids, *layout[:3], arcs, words, labels, alignment, origin)
+        lattices = Lattices(self.ids, *layout.graph, arcs, words, labels, alignment, origin)
         for name, cost in arcs.costs.items():
             if not (sound := cost >= -MAX_COST).all():
                 owner = np.searchsorted(lattices.arc_offsets, sound.argmin(), "right") - 1

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bbos_asr.arrays.ragged import offsets, owners, spans
+from bbos_asr.decode.lattice.origin import Origin
 from bbos_asr.decode.lattice.topology import END, Layout, sort_arcs
 from bbos_asr.kernel import Floats, Ints
 
@@ -19,6 +20,7 @@ GRAPH = "graph"
 """Pronunciation and transition costs, with the LM's too unless there is an `LM` column."""
 LM = "lm"
 """The language model's cost, where the format keeps it apart."""
+FIRST_PASS_COLUMNS = frozenset([ACOUSTIC, GRAPH, LM])
 
 
 @dataclass(frozen=True)
@@ -68,19 +70,6 @@ class Arcs:
 
 
 @dataclass(frozen=True)
-class Origin:
-    """Where lattices were read, and the weights that suit them until better ones are known."""
-
-    format: str
-    """`kaldi`, `slf`, `k2` or `nbest`."""
-    path: str | None = None
-    lm_weight: float = 10.0
-    word_penalty: float = 0.0
-    may_hide_lm: bool = False
-    """Whether a decoding graph's LM, if it had one, is part of the acoustic costs."""
-
-
-@dataclass(frozen=True)
 class Lattices:
     """Acyclic word graphs, one for each utterance, in which every arc lies on a complete path.
 
@@ -120,7 +109,7 @@ class Lattices:
         return self.first_arc[self.first_node]
 
     @property
-    def loose_target(self) -> Ints:
+    def target_or_end(self) -> Ints:
         """`target` as `sort_arcs` takes it."""
         return np.where(self.arcs.word == FINAL, END, self.target)
 
@@ -131,14 +120,21 @@ class Lattices:
     def with_costs(self, costs: dict[str, Floats]) -> Lattices:
         return replace(self, arcs=replace(self.arcs, costs=costs))
 
-    def with_layout(self, layout: Layout, loose_arcs: Arcs) -> Lattices:
+    def with_origin(self, origin: Origin) -> Lattices:
+        return replace(self, origin=origin)
+
+    def with_layout(self, layout: Layout, unsorted_arcs: Arcs) -> Lattices:
         """Other graphs over the same words and frames."""
-        first_node, first_arc, target, *_ = layout
-        arcs = loose_arcs.in_layout(layout)
-        return replace(self, first_node=first_node, first_arc=first_arc, target=target, arcs=arcs)
+        return replace(
+            self,
+            first_node=layout.first_node,
+            first_arc=layout.first_arc,
+            target=layout.target,
+            arcs=unsorted_arcs.in_layout(layout),
+        )
 
     def keep_arcs(self, kept: Ints) -> Lattices:
-        layout = sort_arcs(self.start, self.source[kept], self.loose_target[kept])
+        layout = sort_arcs(self.start, self.source[kept], self.target_or_end[kept])
         return self.with_layout(layout, self.arcs[kept])
 
     def select(self, chosen: Sequence[int] | Ints) -> Lattices:
@@ -191,7 +187,7 @@ class Lattices:
 
 
 def chains(owner: Ints, first_step: Ints, graphs: int) -> Layout:
-    """Lay out lists: path i has the loose arcs from `first_step[i]`, and is in list `owner[i]`."""
+    """Lay out lists: path i has the arcs from `first_step[i]`, and is in list `owner[i]`."""
     source = graphs + np.arange(first_step[-1])
     target = source + 1
     source[first_step[:-1]] = owner
@@ -200,7 +196,7 @@ def chains(owner: Ints, first_step: Ints, graphs: int) -> Layout:
 
 
 def split_arcs(source: Ints, target: Ints, pieces: Ints, free_node: int) -> tuple[Ints, Ints]:
-    """The ends of each piece when loose arc i becomes a chain of `pieces[i]` arcs."""
+    """The ends of each piece when arc i becomes a chain of `pieces[i]` arcs."""
     first = offsets(pieces)
     new_source = free_node + np.arange(first[-1])
     new_target = new_source + 1

@@ -1,4 +1,4 @@
-"""Puts loose arcs into topological order, without those that lie on no complete path."""
+"""Puts unsorted arcs into topological order, without those that lie on no complete path."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from bbos_asr.arrays.ragged import offsets, renumbered
 from bbos_asr.kernel import Ints, Mask, kernel
 
 END = -1
-"""The target of a loose arc that ends a path."""
+"""The target of an unsorted arc that ends a path."""
 
 _UNSEEN, _OPEN, _DEAD, _ALIVE = range(4)
 
@@ -22,8 +22,13 @@ class Layout(NamedTuple):
     first_arc: Ints
     target: Ints
     order: Ints
-    """The loose arc that each sorted arc was."""
+    """The unsorted arc that each sorted arc was."""
     cyclic: Mask
+
+    @property
+    def graph(self) -> tuple[Ints, Ints, Ints]:
+        """The three arrays that `Lattices` takes."""
+        return self.first_node, self.first_arc, self.target
 
     @property
     def pathless(self) -> Mask:
@@ -40,6 +45,7 @@ def sort_arcs(start: Ints, source: Ints, target: Ints) -> Layout:
 
 @kernel
 def _group(source: Ints, num_nodes: int) -> tuple[Ints, Ints]:
+    """A counting sort: node n's arcs are `leaving[first[n]:first[n + 1]]`, in their order."""
     first = np.zeros(num_nodes + 2, np.int64)
     for node in source:
         first[node + 2] += 1
@@ -90,6 +96,7 @@ def _finish_order(start: Ints, first: Ints, leaving: Ints, target: Ints) -> tupl
 def _renumber(
     finished: Ints, first_finished: Ints, first: Ints, leaving: Ints, target: Ints
 ) -> tuple[Ints, Ints, Ints, Ints]:
+    """The first four fields of `Layout`. A graph's nodes go in the reverse of `finished`."""
     graphs = len(first_finished) - 1
     number, first_node = np.zeros(len(first), np.int64), np.zeros(graphs + 1, np.int64)
     first_arc = np.zeros(len(finished) + 2 * graphs + 1, np.int64)

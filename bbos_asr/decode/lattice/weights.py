@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import product
-from pathlib import Path
 
-from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Arcs, Lattices, Origin
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, FIRST_PASS_COLUMNS, Arcs, Lattices
+from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, read_lines, write_text
 from bbos_asr.kernel import Floats
@@ -50,26 +49,40 @@ class Weights:
         """Everything that `lm_weight` multiplies."""
         total = arcs.graph_cost + self.word_penalty * (arcs.word > 0)
         for name, cost in arcs.costs.items():
-            if name not in (ACOUSTIC, GRAPH, LM) and self.columns.get(name):
+            if name not in FIRST_PASS_COLUMNS and self.columns.get(name):
                 total += self.columns[name] * cost
         return total
 
     def cost(self, arcs: Arcs) -> Floats:
         return arcs.costs[ACOUSTIC] + self.lm_weight * self.graph_cost(arcs)
 
-    @property
-    def nat(self) -> float:
+    def nat(self, origin: Origin) -> float:
         """The path cost that counts as one nat in beams and posteriors.
 
-        A hybrid system's acoustic costs are too sharp by the LM weight. An end-to-end system's
-        are log posteriors already, and its LM weight is below 1.
+        A hybrid system's acoustic costs are too sharp by the LM weight. Other systems' are log
+        posteriors already.
         """
-        return max(self.lm_weight, 1.0)
+        return self.lm_weight if origin.system == System.HYBRID and self.lm_weight else 1.0
+
+    def nats(self, lattices: Lattices) -> Floats:
+        """Each arc's cost in nats."""
+        return self.cost(lattices.arcs) / self.nat(lattices.origin)
+
+    def with_scales(self, lm_weight: float | None, word_penalty: float | None) -> Weights:
+        """Each of the two that is given changes that weight, and no other."""
+        return replace(
+            self,
+            lm_weight=self.lm_weight if lm_weight is None else lm_weight,
+            word_penalty=self.word_penalty if word_penalty is None else word_penalty,
+        )
+
+    def with_columns_of(self, earlier: Weights | None) -> Weights:
+        """These weights, and the earlier ones for the columns that these lack."""
+        return replace(self, columns={**earlier.columns, **self.columns}) if earlier else self
 
     def attached_to(self, lattices: Lattices) -> Lattices:
         """The lattices with these as the weights that suit them."""
-        origin = replace(lattices.origin, lm_weight=self.lm_weight, word_penalty=self.word_penalty)
-        return replace(lattices, origin=origin)
+        return lattices.with_origin(replace(lattices.origin, weights=self))
 
 
 @dataclass(frozen=True)
@@ -92,21 +105,14 @@ class Grid:
 def default_weights(
     origin: Origin, lm_weight: float | None = None, word_penalty: float | None = None
 ) -> Weights:
-    """What is not given comes from the input. Its penalty goes only with its own LM weight."""
-    if lm_weight is not None:
-        return Weights(lm_weight, word_penalty or 0.0)
-    return Weights(origin.lm_weight, origin.word_penalty if word_penalty is None else word_penalty)
+    """What is not given comes from the input, or is usual for its kind of system."""
+    own = origin.weights or Weights(origin.lm_weight if lm_weight is None else lm_weight)
+    return own.with_scales(lm_weight, word_penalty)
 
 
 def write_weights(weights: Weights, path: StrPath) -> None:
     with write_text(path) as stream:
         stream.write(json.dumps(asdict(weights), indent=2) + "\n")
-
-
-def folder_weights(source: StrPath) -> Weights | None:
-    """The weights of a folder that `rescore` wrote."""
-    path = Path(source, "weights.json")
-    return read_weights(path) if os.path.isfile(path) else None  # noqa: PTH113 (any length)
 
 
 def read_weights(path: StrPath) -> Weights:

@@ -28,14 +28,14 @@ _CASES: dict[str, Callable[[str], str]] = {"upper": str.upper, "lower": str.lowe
 
 def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
     """Judge by the first pass's best paths, which should read as ordinary sentences."""
-    if not rescorer.lms:
+    terms = [term for stage in rescorer.model_stages for term in stage.terms(lattices, weights)]
+    if not terms:
         return
     sample = best_paths(lattices, weights.cost(lattices.arcs)).as_lists()
     word = sample.arcs.word[sample.arcs.word > 0]
-    terms = rescorer.terms(lattices, weights)
-    sources = [*rescorer.lms, rescorer.old_lm]
-    for k, (term, source) in enumerate(zip(terms, sources, strict=False)):
-        is_old = k == len(rescorer.lms)
+    sources = [each for each in (rescorer.old_lm, *rescorer.lms) if each is not None]
+    for term, source in zip(terms, sources, strict=True):
+        is_old = term.column is None
         name = source if not hasattr(source, "vocabulary") else "the old LM" if is_old else "the LM"
         _check_case(lattices.words[1:], term.model.vocabulary, str(name))
         known = (term.word_ids[word] >= UNK if is_old else term.word_ids[word] > UNK).sum()
@@ -50,7 +50,7 @@ def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
                 lattices.origin.path,
             )
     if len(word) >= _ENOUGH_WORDS and lattices.origin.format in ("kaldi", "k2"):
-        _check_symbols(sample, terms[-1], is_old=len(terms) > len(rescorer.lms))
+        _check_symbols(sample, terms[0], is_old=terms[0].column is None)
 
 
 def check_references(
@@ -62,17 +62,6 @@ def check_references(
             f"the references and the lattices differ in letter case, as in {min(parted)}. "
             f"Give {option} in the lattices' letter case.",
             lattices.origin.path,
-        )
-
-
-def check_word_times(lattices: Lattices, weights: Weights) -> None:
-    """Determinisation moves frames away from their words, and only the acoustic model knows how."""
-    best = lattices.arcs[best_paths(lattices, weights.cost(lattices.arcs)).arcs]
-    timeless = (best.frames[best.word > 0] == 0).sum()
-    if best.frames.any() and timeless > 0.05 * (best.word > 0).sum():
-        log.warning(
-            "Many words here have no frames, so the CTM's times will be wrong. "
-            "Pass the lattices through lattice-align-words first."
         )
 
 
@@ -89,9 +78,9 @@ def _check_case(words: Sequence[str], vocabulary: Vocabulary, name: str) -> None
 
 def _check_symbols(sample: Lattices, term: Term, is_old: bool) -> None:
     """Another graph's table spells every id, but as words that follow each other at random."""
-    transitions = LmProduct([term])
-    taken = expand(sample, transitions, np.zeros(len(sample.arcs)))
-    cost: Floats = transitions.costs[0].values[taken.transition]
+    product = LmProduct([term])
+    taken = expand(sample, product, np.zeros(len(sample.arcs)))
+    cost: Floats = product.costs[0].values[taken.transition]
     word = sample.arcs.word[taken.arc]
     known = cost[(word > 0) & (term.word_ids[word] > UNK)]
     size = len(term.model.vocabulary)

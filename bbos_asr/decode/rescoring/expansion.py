@@ -18,7 +18,7 @@ from bbos_asr.arrays.ragged import owners, spans
 from bbos_asr.decode.lattice.lattices import FINAL, Lattices
 from bbos_asr.decode.lattice.topology import END
 from bbos_asr.decode.rescoring.lm_product import LmProduct
-from bbos_asr.decode.search.paths import regrets
+from bbos_asr.decode.search.paths import extra_costs
 from bbos_asr.kernel import Floats, Ints, Mask, kernel
 
 
@@ -39,33 +39,33 @@ class Expansion:
 
 def expand(
     lattices: Lattices,
-    transitions: LmProduct,
+    product: LmProduct,
     cost: Floats,
     max_arcs: float = math.inf,
     beam: float = math.inf,
 ) -> Expansion:
-    """Expand `lattices`, whose arcs cost `cost` besides what the transitions add.
+    """Expand `lattices`, whose arcs cost `cost` besides what the models add.
 
     Paths that meet at a node in one group of states go on as one, with the best path's state.
     Once a lattice has `max_arcs` arcs, each later node keeps only its share of as many again.
     `beam` drops an arc when the best complete path through it seems that much worse than the best
     of all. The estimate comes from a first sweep that keeps one state a node.
     """
-    regret = None
+    extra_cost = None
     if beam < math.inf:
-        sketch = _Sweep(lattices, transitions, cost, 0).run()
+        sketch = _Sweep(lattices, product, cost, 0).run()
         estimate = np.full(len(cost), np.inf)
-        added = transitions.weighted_cost.values[sketch.transition]
+        added = product.weighted_cost.values[sketch.transition]
         estimate[sketch.arc] = cost[sketch.arc] + added
-        regret = regrets(lattices, estimate)
-    return _Sweep(lattices, transitions, cost, max_arcs).run(regret, beam)
+        extra_cost = extra_costs(lattices, estimate)
+    return _Sweep(lattices, product, cost, max_arcs).run(extra_cost, beam)
 
 
 class _Sweep:
     def __init__(
-        self, lattices: Lattices, transitions: LmProduct, cost: Floats, max_arcs: float
+        self, lattices: Lattices, product: LmProduct, cost: Floats, max_arcs: float
     ) -> None:
-        self.lattices, self.transitions, self.cost = lattices, transitions, cost
+        self.lattices, self.product, self.cost = lattices, product, cost
         self.max_arcs = max_arcs
         self.owner, self.degree = owners(lattices.first_node), np.diff(lattices.first_arc)
         self.spent, self.capped = np.zeros(len(lattices)), np.zeros(len(lattices), np.bool_)
@@ -73,8 +73,8 @@ class _Sweep:
         self.forward, self.lm_state = Growing(np.float64), Growing(np.int64)
         self.best_at_node = np.full(len(self.owner), np.inf)
 
-    def run(self, regret: Floats | None = None, beam: float = math.inf) -> Expansion:
-        lattices, transitions = self.lattices, self.transitions
+    def run(self, extra_cost: Floats | None = None, beam: float = math.inf) -> Expansion:
+        lattices, product = self.lattices, self.product
         wave_of = _waves(lattices.first_arc, lattices.target)
         start, waiting = self._arrive(
             lattices.start, np.zeros(len(lattices), np.int64), np.zeros(len(lattices))
@@ -86,17 +86,17 @@ class _Sweep:
             node = self.states.rows[due, 0]
             degree = self.degree[node]
             source, arc = np.repeat(due, degree), spans(lattices.first_arc[node], degree)
-            if regret is not None:
+            if extra_cost is not None:
                 behind = self.forward.values[due] - self.best_at_node[node]
-                near = np.repeat(behind, degree) + regret[arc] <= beam
+                near = np.repeat(behind, degree) + extra_cost[arc] <= beam
                 source, arc = source[near], arc[near]
                 beamed_arcs += len(near) - len(arc)
-            taken = transitions.ask(self.lm_state.values[source], lattices.arcs.word[arc])
+            taken = product.ask(self.lm_state.values[source], lattices.arcs.word[arc])
             cost = self.forward.values[source] + self.cost[arc]
-            cost += transitions.weighted_cost.values[taken]
+            cost += product.weighted_cost.values[taken]
             if not (possible := cost < np.inf).all():
                 source, arc, taken, cost = (x[possible] for x in (source, arc, taken, cost))
-            following = transitions.next_state.values[taken]
+            following = product.next_state.values[taken]
             target, new = self._arrive(lattices.target[arc], following, cost)
             waiting = np.concatenate((waiting, new))
             made.append((source, target, arc, taken))
@@ -106,7 +106,7 @@ class _Sweep:
 
     def _arrive(self, node: Ints, lm_state: Ints, cost: Floats) -> tuple[Ints, Ints]:
         """The state that each of these paths reaches, and the states that are new."""
-        group = self.transitions.group.values[lm_state]
+        group = self.product.group.values[lm_state]
         state, new = self.states.add(np.column_stack((node, group)))
         self.forward.grow(len(self.states.rows), np.inf)
         self.lm_state.grow(len(self.states.rows), 0)
@@ -131,6 +131,7 @@ class _Sweep:
 
 @kernel
 def _waves(first_arc: Ints, target: Ints) -> Ints:
+    """The number of arcs on the longest path into each node."""
     wave = np.zeros(len(first_arc) - 1, np.int64)
     for node in range(len(wave)):
         for arc in range(first_arc[node], first_arc[node + 1]):
@@ -148,6 +149,7 @@ def _keep_best(
     kept_lm_state: Ints,
     best_at_node: Floats,
 ) -> None:
+    """Note, for each state and each node, the cheapest of the paths that arrive there."""
     for i in range(len(state)):
         if cost[i] < forward[state[i]]:
             forward[state[i]], kept_lm_state[state[i]] = cost[i], lm_state[i]

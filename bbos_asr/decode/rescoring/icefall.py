@@ -10,8 +10,9 @@ from bbos_asr.decode.formats.k2 import from_tensors, to_tensors
 from bbos_asr.decode.lattice.weights import Weights
 from bbos_asr.decode.rescoring.checks import check_fit
 from bbos_asr.decode.rescoring.k2_engine import import_k2
-from bbos_asr.decode.rescoring.rescorer import Notes, Rescorer
-from bbos_asr.decode.rescoring.run import log_notes
+from bbos_asr.decode.rescoring.rescorer import Rescorer
+from bbos_asr.decode.rescoring.results import log_notes
+from bbos_asr.decode.rescoring.stage import Notes
 from bbos_asr.io.torch_files import Ragged
 
 _RESCORED = ("arcs", "aux_labels", "lm_scores")

@@ -11,23 +11,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bbos_asr.decode.lattice.lattices import GRAPH, Lattices
+from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.rescoring.lm_product import Term
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel
 from bbos_asr.lm.vocabulary import EOS, UNK
-
-_LEAST_HYBRID_LM_WEIGHT = 3
-
-
-def are_end_to_end_lists(lattices: Lattices) -> bool:
-    has_small_weight = lattices.origin.lm_weight < _LEAST_HYBRID_LM_WEIGHT
-    return lattices.are_lists and has_small_weight and not lattices.arcs.costs[GRAPH].any()
-
-
-def wants_unigram(models: Sequence[LanguageModel], lattices: Lattices) -> bool:
-    """Beside a model that is a unigram itself, the column would only repeat another."""
-    return are_end_to_end_lists(lattices) and all(lm.history_words != 0 for lm in models)
 
 
 def unigram_cost(terms: Sequence[Term], lattices: Lattices) -> Floats:
@@ -35,6 +23,10 @@ def unigram_cost(terms: Sequence[Term], lattices: Lattices) -> Floats:
     costs = [_costs(term.model, term.word_ids) * (term.word_ids > EOS) for term in terms]
     of_word = np.mean(costs, axis=0) * (lattices.labels > 0)
     return of_word[np.maximum(lattices.arcs.word, 0)]
+
+
+def has_unknown_word(model: LanguageModel) -> bool:
+    return bool(_costs(model, np.array([UNK], np.int32))[0])
 
 
 def oov_surcharge(model: LanguageModel) -> float:

@@ -51,14 +51,14 @@ class K2Engine:
         return self._k2.Fsa(self._torch.from_numpy(pack_fsas(*graph))).to(self._device)
 
     def intersect(
-        self, lattices: Lattices, transitions: LmProduct, cost: Floats, reached: Expansion
+        self, lattices: Lattices, product: LmProduct, cost: Floats, reached: Expansion
     ) -> Expansion:
         """Intersect `lattices` with the transitions that the expansion `reached` took."""
         if not (reached.target == END).any():
             return reached
         label = lattices.arcs.word
-        if transitions.exact and not (reached.capped.any() or reached.beamed_arcs):
-            acceptor = _by_word(transitions)
+        if product.exact and not (reached.capped.any() or reached.beamed_arcs):
+            acceptor = _by_word(product)
             acceptor_of = np.zeros(len(lattices), np.int32)
         else:
             # Which state survives depends on the lattice's node, so the acceptor reads arcs.
@@ -68,15 +68,15 @@ class K2Engine:
         *graph, taken = acceptor
         if len(taken) < _FEWEST_ARCS:
             return reached
-        product, of_acceptor, of_lattice = self._k2.intersect_device(
-            self._fsas(*graph, -transitions.weighted_cost.values[taken]),
+        composed, of_acceptor, of_lattice = self._k2.intersect_device(
+            self._fsas(*graph, -product.weighted_cost.values[taken]),
             self._fsas(lattices.first_node, lattices.source, lattices.target, label, -cost),
             self._torch.from_numpy(acceptor_of).to(self._device),
             sorted_match_a=True,
             ret_arc_maps=True,
         )
-        first_arc, rows = unpack_fsas(product.as_dict()["arcs"].cpu().numpy())
-        sizes = np.diff(product.arcs.row_splits(1).cpu().numpy())
+        first_arc, rows = unpack_fsas(composed.as_dict()["arcs"].cpu().numpy())
+        sizes = np.diff(composed.arcs.row_splits(1).cpu().numpy())
         start = offsets(np.maximum(sizes, 1))[:-1]
         shift = start[owners(first_arc)]
         return replace(
@@ -107,13 +107,13 @@ def _sorted_by_label(source: Ints, label: Ints) -> Ints:
     return order[np.diff(keys[order], prepend=-1) > 0]
 
 
-def _by_word(transitions: LmProduct) -> tuple[Ints, Ints, Ints, Ints, Ints]:
+def _by_word(product: LmProduct) -> tuple[Ints, Ints, Ints, Ints, Ints]:
     """One acceptor for the whole batch. A lattice's epsilons match self-loops."""
-    taken = np.flatnonzero(transitions.weighted_cost.values < np.inf)
-    taken = taken[_sorted_by_label(*transitions.asked[taken].T)]
-    source, word = transitions.asked[taken].T
-    final = len(transitions.group.values)
-    target = np.where(word == FINAL, final, transitions.next_state.values[taken])
+    taken = np.flatnonzero(product.weighted_cost.values < np.inf)
+    taken = taken[_sorted_by_label(*product.asked[taken].T)]
+    source, word = product.asked[taken].T
+    final = len(product.group.values)
+    target = np.where(word == FINAL, final, product.next_state.values[taken])
     return np.array([0, final + 1]), source, target, word, taken
 
 

@@ -31,6 +31,8 @@ class Term:
     weight: float
     word_ids: Ints
     """The model's id for each word of the batch."""
+    column: str | None = None
+    """The column that gets its costs. None for an old LM, whose costs leave the graph's."""
     closed_unknown_cost: float = math.inf
     """What the unknown word costs if the model gives it no probability."""
 

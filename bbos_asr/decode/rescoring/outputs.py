@@ -14,15 +14,16 @@ from bbos_asr.decode.formats.conversion import slf_files
 from bbos_asr.decode.formats.kaldi import encode_archive
 from bbos_asr.decode.formats.lists import encode_table
 from bbos_asr.decode.formats.reading import KALDI_JOB_NAME
-from bbos_asr.decode.formats.slf import SECONDS_A_FRAME
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, Lattices
+from bbos_asr.decode.lattice.origin import Origin
 from bbos_asr.decode.lattice.weights import Grid, Weights
-from bbos_asr.decode.rescoring.rescorer import Notes, Rescorer
-from bbos_asr.decode.search.mbr import ctm_lines, timed_words
+from bbos_asr.decode.rescoring.rescorer import Rescorer
+from bbos_asr.decode.rescoring.stage import Notes
+from bbos_asr.decode.search.mbr import timed_words
 from bbos_asr.decode.search.nbest import check_list_size, nbest_paths
 from bbos_asr.decode.search.paths import best_paths, oracle_paths
 from bbos_asr.decode.search.splicing import splice
-from bbos_asr.errors import InputError
+from bbos_asr.decode.search.word_times import check_word_times, ctm_lines
 from bbos_asr.io.files import StrPath
 from bbos_asr.io.result_folder import compressed
 from bbos_asr.kernel import Floats
@@ -38,7 +39,7 @@ class Outputs:
         lattices: the rescored lattices or lists, in the input's format.
         nbest: this many distinct hypotheses an utterance, in nbest.tsv.
         mbr: make hyp.txt the hypotheses of least Bayes risk, not the best paths.
-        ctm: hyp.ctm, with times from `frame_shift` seconds a frame, and confidences.
+        ctm: hyp.ctm, with times and confidences.
         oracle: references, to write the closest paths to oracle.txt.
         grid: best paths at each of its points, in penalty_P/LMWT.txt.
     """
@@ -49,10 +50,9 @@ class Outputs:
     ctm: bool = False
     oracle: StrPath | None = None
     grid: Grid | None = None
-    frame_shift: float = SECONDS_A_FRAME
 
     def __post_init__(self) -> None:
-        check_list_size(self.nbest or 1)  # before tuning takes its time
+        check_list_size(1 if self.nbest is None else self.nbest)  # before tuning takes its time
 
 
 @dataclass
@@ -60,6 +60,7 @@ class Written:
     """What one batch adds to each file."""
 
     utterances: int
+    origin: Origin
     notes: Notes
     files: dict[str, bytes] = field(default_factory=dict)
     headers: dict[str, bytes] = field(default_factory=dict)
@@ -78,7 +79,7 @@ class Job:
         original, references = shard
         lattices, notes = self.rescorer(original, self.weights)
         lattices = self.rescorer.folded(lattices, self.weights)
-        written = Written(len(lattices), notes, self._hypotheses(lattices))
+        written = Written(len(lattices), lattices.origin, notes, self._hypotheses(lattices))
         if references is not None:
             written.files["oracle.txt"] = kaldi_text(
                 oracle_paths(original, references).transcripts()
@@ -96,7 +97,7 @@ class Job:
     def _hypotheses(self, lattices: Lattices) -> dict[str, bytes]:
         outputs, weights = self.outputs, self.weights
         if outputs.mbr or outputs.ctm:
-            return timed_files(lattices, weights.cost(lattices.arcs) / weights.nat, outputs)
+            return timed_files(lattices, weights.nats(lattices), outputs)
         if weights.splice and lattices.are_lists:
             return {HYPOTHESES: kaldi_text(splice(lattices, weights.cost(lattices.arcs)))}
         return {HYPOTHESES: kaldi_text(self.rescorer.best_paths(lattices, weights).transcripts())}
@@ -112,7 +113,7 @@ class Job:
             content = b"".join(part for entry in encode_archive(lattices) for part in entry)
             written.files[name if KALDI_JOB_NAME.fullmatch(name) else "lat.1.gz"] = content
         elif lattices.origin.format == "slf":
-            written.files |= slf_files(lattices, SECONDS_A_FRAME)
+            written.files |= slf_files(lattices)
         elif lattices.origin.format == "k2":
             written.tensors = k2.to_tensors(lattices)
         else:
@@ -125,13 +126,12 @@ def kaldi_text(transcripts: Mapping[str, Sequence[str]]) -> bytes:
 
 def timed_files(lattices: Lattices, nats: Floats, outputs: Outputs) -> dict[str, bytes]:
     """hyp.txt and, if it is asked for, hyp.ctm."""
-    if outputs.ctm and not lattices.arcs.frames.any() and len(lattices.words) > 1:
-        raise InputError(
-            "this input has no times for a CTM. Leave out --ctm.", lattices.origin.path
-        )
+    frame_shift = check_word_times(lattices) if outputs.ctm else None
     timed = timed_words(lattices, nats, minimise_risk=outputs.mbr)
     files = {HYPOTHESES: kaldi_text({name: [w.word for w in timed[name]] for name in timed})}
-    return files | {CTM: ctm_lines(timed, outputs.frame_shift).encode()} if outputs.ctm else files
+    if frame_shift is not None:
+        files[CTM] = ctm_lines(timed, frame_shift).encode()
+    return files
 
 
 def _grid_files(lattices: Lattices, weights: Weights, grid: Grid) -> dict[str, bytes]:

@@ -7,13 +7,13 @@ slot a distribution over words, and taking the likeliest word of each cannot rai
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from bbos_asr.decode.lattice.lattices import Lattices
-from bbos_asr.decode.search.paths import best_paths, check_alignment_size, regrets, start_frames
+from bbos_asr.decode.search.paths import best_paths, check_alignment_size, extra_costs, start_frames
 from bbos_asr.kernel import Floats, Ints, inline, kernel
 
 BEAM = 15.0  # nats; a path beyond it has less than a millionth of the best one's posterior
@@ -39,7 +39,7 @@ def timed_words(
 
 def near_best(lattices: Lattices, cost: Floats) -> tuple[Lattices, Floats]:
     """The part of the lattices that holds nearly all of their posterior, and its costs."""
-    kept = np.flatnonzero(regrets(lattices, cost) <= BEAM)
+    kept = np.flatnonzero(extra_costs(lattices, cost) <= BEAM)
     pruned = lattices.with_costs({"total": cost}).keep_arcs(kept)
     return pruned, pruned.arcs.costs["total"]
 
@@ -75,14 +75,6 @@ def _decode(lattices: Lattices, cost: Floats, minimise_risk: bool) -> Iterator[l
                 used[slots[2::2]].tolist(), times.tolist(), support[2::2].tolist(), strict=True
             )
         ]
-
-
-def ctm_lines(hypotheses: Mapping[str, Sequence[TimedWord]], frame_shift: float) -> str:
-    return "".join(
-        f"{name} 1 {start * frame_shift:.2f} {(end - start) * frame_shift:.2f} {word} {sure:.3f}\n"
-        for name, words in hypotheses.items()
-        for word, start, end, sure in words
-    )
 
 
 @kernel

@@ -25,6 +25,10 @@ class Paths:
     first_step: Ints
     arcs: Ints
 
+    @property
+    def last_arcs(self) -> Ints:
+        return self.arcs[self.first_step[1:] - 1]
+
     def total(self, values: Floats) -> Floats:
         """Each path's sum of a value that every arc of the lattices has."""
         return np.add.reduceat(values[self.arcs], self.first_step[:-1], dtype=np.float64)
@@ -65,10 +69,10 @@ def list_entries(lists: Lattices) -> Paths:
     return Paths(lists, owner, *_follow(first_arcs, choice, lists.target))
 
 
-def regrets(lattices: Lattices, cost: Floats) -> Floats:
+def extra_costs(lattices: Lattices, cost: Floats) -> Floats:
     """How much more than the best path the best path through each arc costs."""
     to_end, _ = cost_to_end(lattices.first_arc, lattices.target, cost)
-    return _regrets(lattices.start, lattices.first_arc, lattices.target, cost, to_end)
+    return _extra_costs(lattices.start, lattices.first_arc, lattices.target, cost, to_end)
 
 
 def start_frames(lattices: Lattices) -> Ints:
@@ -79,7 +83,7 @@ def start_frames(lattices: Lattices) -> Ints:
 
 def prune(lattices: Lattices, cost: Floats, beam: float) -> Lattices:
     """Keep the arcs of the paths that cost at most `beam` more than the best."""
-    return lattices.keep_arcs(np.flatnonzero(regrets(lattices, cost) <= beam))
+    return lattices.keep_arcs(np.flatnonzero(extra_costs(lattices, cost) <= beam))
 
 
 @kernel
@@ -112,8 +116,10 @@ def _follow(first_arcs: Ints, choice: Ints, target: Ints) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _regrets(start: Ints, first_arc: Ints, target: Ints, cost: Floats, to_end: Floats) -> Floats:
-    """Sums of differences, so that the best path's regret is exactly zero."""
+def _extra_costs(
+    start: Ints, first_arc: Ints, target: Ints, cost: Floats, to_end: Floats
+) -> Floats:
+    """Sums of differences, so that the best path's extra cost is exactly zero."""
     of_node, of_arc = np.full(len(to_end), np.inf), np.full(len(cost), np.inf)
     for node in start:
         of_node[node] = 0.0
@@ -153,6 +159,7 @@ def oracle_paths(lattices: Lattices, references: Mapping[str, Sequence[str]]) ->
 def _closest_path(
     start: int, stop: int, first_arc: Ints, target: Ints, word: Ints, reference: Ints
 ) -> Ints:
+    """The arcs of a path nearest to `reference`: edit distances backwards, then a walk forwards."""
     length = len(reference)
     errors = np.empty((stop - start, length + 1), np.int32)  # from a node and a position onwards
     for node in range(stop - 1, start - 1, -1):

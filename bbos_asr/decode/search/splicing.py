@@ -69,7 +69,7 @@ def _edits(bests: Sequences, entries: Sequences) -> list[list[_Edit]]:
     return edits
 
 
-def _spliced(best: list[int], entries: list[list[_Edit]], regrets: Floats) -> list[int]:
+def _spliced(best: list[int], entries: list[list[_Edit]], extra_costs: Floats) -> list[int]:
     edits = sorted({edit for entry in entries for edit in entry})
     if len(edits) < 2:
         return best
@@ -77,7 +77,7 @@ def _spliced(best: list[int], entries: list[list[_Edit]], regrets: Floats) -> li
     has_edit = np.zeros((len(entries), len(edits)))
     for row, entry in zip(has_edit, entries, strict=True):
         row[[column[edit] for edit in entry]] = 1
-    chosen = _cheapest_apart(edits, np.linalg.lstsq(has_edit, regrets, rcond=None)[0])
+    chosen = _cheapest_apart(edits, np.linalg.lstsq(has_edit, extra_costs, rcond=None)[0])
     if chosen not in entries:  # an entry's cost is known, and is no less than the best one's
         for stop, start, words in reversed(chosen):
             best[start:stop] = words

@@ -81,8 +81,8 @@ def minimise(pool: Pool, factors: Floats, basis: Floats, seed: int) -> tuple[Flo
 def bagged(pool: Pool, best: Floats, basis: Floats) -> Floats:
     """The mean of the optima near `best` on bootstrap samples of the utterances (Breiman, 1996).
 
-    The deepest dip of a small set's errors is mostly luck. Ranking ignores a cost's scale, so each
-    optimum is scaled to the same spread, and one that runs off cannot drag the others along.
+    The deepest dip of a small set's errors is mostly chance. Ranking ignores a cost's scale, so
+    each optimum is scaled to the same spread, and one that runs off cannot drag the others along.
     """
     directions, sizes, optima = _Directions(pool, basis, 0), np.diff(pool.first), []
     for _ in range(_RESAMPLES):

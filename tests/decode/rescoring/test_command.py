@@ -10,43 +10,19 @@ import pytest
 
 from bbos_asr.decode import Development, Rescorer, rescore
 from bbos_asr.parallel import Workers
-from tests.decode.toys import all_paths, count_errors, read_all, read_hypotheses
+from tests.decode.toys import (
+    LATTICE,
+    SLF,
+    TABLE,
+    all_paths,
+    count_errors,
+    graph_costs,
+    read_all,
+    read_hypotheses,
+    unigram,
+)
 
 LN10 = math.log(10)
-WORDS = "<eps> 0\nA 1\nB 2\nX 3\n#0 4\n"
-LATTICE = "u1\n0 1 1 1,5,1_1\n0 1 2 1,4,2_2\n1 0,0,\n\n"
-SLF = "N=2 L=2\nI=0\nI=1\nJ=0 S=0 E=1 W=A a=-5 l=-9 r=-1\nJ=1 S=0 E=1 W=B a=-4 l=-1\n"
-TABLE = "utterance score text\nu1 -4 B\nu1 -5 A\n"
-
-
-def unigram(**log10_probs):
-    entries = {"<s>": -99, "</s>": -1} | {
-        w.replace("unk", "<unk>"): p for w, p in log10_probs.items()
-    }
-    lines = "".join(f"{prob}\t{word}\n" for word, prob in entries.items())
-    return f"\\data\\\nngram 1={len(entries)}\n\n\\1-grams:\n{lines}\n\\end\\\n"
-
-
-@pytest.fixture
-def here(tmp_path, monkeypatch):
-    """Work in a folder of small inputs. `here(name=content)` adds more."""
-
-    def write(files):
-        for name, content in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path
-
-    monkeypatch.chdir(tmp_path)
-    write({"words.txt": WORDS, "ark": LATTICE, "u1.slf": SLF, "table": TABLE, "ref": "u1 A\n"})
-    write({"new": unigram(A=-0.5, B=-2, unk=-3), "closed": unigram(A=-0.5, B=-2)})
-    write({"old": unigram(A=-1, B=-1, X=-1), "lower": unigram(a=-1, b=-1)})
-    return write
-
-
-def graph_costs(folder):
-    lattices = read_all(folder, None)
-    return {" ".join(path[0]): path[1] for path in all_paths(lattices, 0)}
 
 
 @pytest.mark.parametrize(
@@ -58,7 +34,6 @@ def graph_costs(folder):
         ("u1.slf", 1, 0),  # l is the LM's own score, and r stays
         ("u1.slf --old-lm old", 10 - 2 * LN10, 1 - 2 * LN10),
         ("table", 0, 0),
-        ("table --old-lm old", 0, 0),  # there is none to take out
     ],
 )
 def test_two_models_are_never_counted(bbos, here, engine, arguments, a, b):
@@ -232,7 +207,7 @@ def test_another_graphs_words_are_noticed(bbos, speech, trigram, tmp_path):
 
 def test_results_replace_earlier_ones_but_never_the_input(bbos, here):
     folder = here({"out/notes": "mine"})
-    bbos("rescore", "ark", "--words", "words.txt", "--ctm", "-o", "out")
+    bbos("rescore", "ark", "--words", "words.txt", "--ctm", "--frame-shift", 0.01, "-o", "out")
     assert (folder / "out/hyp.ctm").read_text() == "u1 1 0.00 0.02 B 0.525\n"
     for source in ("out", "ark:gunzip -c out/lat.1.gz|"):
         result = bbos("rescore", source, "--words", "words.txt", "-o", "out", fails=True)
@@ -313,7 +288,7 @@ def test_combination_averages_posteriors(bbos, here):
     folder = here({})
     for name, weight in (("x", 1), ("y", 2)):  # B leads by 1 nat and by half a nat
         bbos("rescore", "ark", "--words", "words.txt", "--lm-weight", weight, "-o", name)
-    bbos("combine", "x", "y", "--ctm", "-o", "out")
+    bbos("combine", "x", "y", "--ctm", "--frame-shift", 0.01, "-o", "out")
     expected = (1 / (1 + math.exp(-1)) + 1 / (1 + math.exp(-0.5))) / 2
     assert (folder / "out/hyp.ctm").read_text() == f"u1 1 0.00 0.02 B {expected:.3f}\n"
 

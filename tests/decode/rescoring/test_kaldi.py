@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from bbos_asr.decode import Weights, best_paths, list_entries, nbest_paths
+from bbos_asr.decode import Weights, best_paths, list_entries, nbest_paths, timed_words
 from bbos_asr.io.symbols import read_symbols
 from tests.decode.toys import count_errors, edit_distance, read_all, read_hypotheses
 from tests.oracles import SEARCH_PATH
@@ -168,8 +168,8 @@ def test_nbest_lists_equal_kaldis_and_both_of_its_forms_are_read(bbos, kaldi, sp
 
 def test_oracle_mbr_and_ctm_equal_kaldis(bbos, kaldi, speech, tmp_path):
     words, dev = speech / "words.txt", speech / "dev"
-    options = "--mbr", "--ctm", "--oracle", dev / "ref.txt", "--no-lattices"
-    result = bbos("rescore", dev, "--words", words, *options, "-o", tmp_path)
+    options = "--mbr", "--oracle", dev / "ref.txt", "--no-lattices"
+    bbos("rescore", dev, "--words", words, *options, "-o", tmp_path)
     ids, said = read_symbols(words), read_hypotheses(dev / "ref.txt")
     numbered = {name: [str(ids.get(word, ids["#0"])) for word in said[name]] for name in said}
     (tmp_path / "ref").write_text("".join(f"{n} {' '.join(w)}\n" for n, w in numbered.items()))
@@ -182,16 +182,16 @@ def test_oracle_mbr_and_ctm_equal_kaldis(bbos, kaldi, speech, tmp_path):
     ours, theirs = read_hypotheses(tmp_path / "hyp.txt"), spelt(least_risk, words)
     same = {name for name in theirs if ours[name] == theirs[name]}
     assert len(same) >= len(theirs) - 1  # rounding settles ties in the alignment
-    ctms = (
-        (tmp_path / "hyp.ctm").read_text(),
-        kaldi(f"lattice-to-ctm-conf --acoustic-scale=0.1 {lattices} -"),
-    )
+    read = read_all(dev, words)
+    timed = timed_words(read, TEN.nats(read))
+    ctm = kaldi(f"lattice-to-ctm-conf --acoustic-scale=0.1 {lattices} -")
     confidences = (
-        [float(row[5]) for row in map(str.split, ctm.splitlines()) if row[0] in same]
-        for ctm in ctms
+        [word.confidence for name in timed if name in same for word in timed[name]],
+        [float(row[5]) for row in map(str.split, ctm.splitlines()) if row[0] in same],
     )
     assert np.isclose(*confidences, atol=0.02).mean() > 0.98
-    assert "lattice-align-words" in result.stderr
+    options = "--words", words, "--ctm", "--frame-shift", 0.01, "-o", tmp_path
+    assert "lattice-align-words" in bbos("rescore", dev, *options, fails=True).stderr
 
 
 @pytest.mark.parametrize(

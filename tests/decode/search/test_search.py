@@ -120,7 +120,7 @@ def test_paths_merge_on_their_last_words_and_keep_the_better_state(scratch, engi
     fork = [(0, 1, "A", 0, 3, ()), (0, 1, "B", 0, 0, ())]
     lattices = load([[*fork, *chain, (20, None, "<eps>", 0, 0, ())]], scratch)
     model, weights = ToyModel(99, has_few_states=False), Weights(0.01, 0, {"lm1": 1.0})
-    rescorer = Rescorer([model], engine=engine)
+    rescorer = Rescorer([model], engine=engine, beam=1000)
     rescored, _ = rescorer(lattices, weights)
     assert len(rescored.arcs) == len(lattices.arcs) + MERGE_WORDS
     best = rescorer.best_paths(rescored, weights)

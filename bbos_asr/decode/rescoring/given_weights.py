@@ -1,0 +1,79 @@
+"""The weights before tuning: the user's, then the input's own, then those that are usual."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from bbos_asr.decode.lattice.lattices import FIRST_PASS_COLUMNS, Lattices
+from bbos_asr.decode.lattice.origin import Origin
+from bbos_asr.decode.lattice.weights import Weights, default_weights, read_weights
+from bbos_asr.decode.rescoring.rescorer import Rescorer
+from bbos_asr.errors import InputError
+from bbos_asr.io.files import StrPath
+
+
+@dataclass(frozen=True)
+class GivenWeights:
+    """What the user said. Each field but `saved` changes one weight, and tuning leaves it."""
+
+    saved: Weights | StrPath | None = None
+    lm_weight: float | None = None
+    word_penalty: float | None = None
+    columns: Mapping[str, float] = field(default_factory=dict)
+    splice: bool | None = None
+
+    @property
+    def fixed(self) -> list[str]:
+        scales = ("lm_weight", "word_penalty", "splice")
+        return [*self.columns, *(name for name in scales if getattr(self, name) is not None)]
+
+
+def starting_weights(
+    first: Lattices, rescorer: Rescorer, given: GivenWeights | None = None, will_tune: bool = False
+) -> Weights:
+    """The weights for an input whose first batch is `first`."""
+    given, origin = given or GivenWeights(), first.origin
+    extra = first.arcs.costs.keys() - FIRST_PASS_COLUMNS
+    saved = read_weights(given.saved) if isinstance(given.saved, str | os.PathLike) else given.saved
+    if saved is not None:
+        weights, inherited = saved, _inherited(origin, extra)
+    elif will_tune and not origin.knows_lm_weight:
+        weights, inherited = Weights(1.0), {}
+    else:
+        weights = replace(default_weights(origin, given.lm_weight), columns={})
+        inherited = _inherited(origin, extra | _columns_as_before(origin, rescorer))
+    weights = replace(
+        weights.with_scales(given.lm_weight, given.word_penalty),
+        columns={**inherited, **weights.columns, **given.columns},
+        splice=weights.splice if given.splice is None else given.splice,
+    )
+    return rescorer.completed(weights, extra, origin)
+
+
+def check_all_weighted(first: Lattices, rescorer: Rescorer, weights: Weights) -> None:
+    """A column without a weight would count for nothing."""
+    added = [name for stage in rescorer.later_stages for name in stage.columns]
+    if unweighted := {*first.arcs.costs, *added} - FIRST_PASS_COLUMNS - weights.columns.keys():
+        raise InputError(
+            f"the column {min(unweighted)} has no weight. Give --weight {min(unweighted)}=W, "
+            "which may be 0, or let --tune search on lists that have this column too.",
+            first.origin.path,
+        )
+
+
+def _inherited(origin: Origin, names: set[str]) -> dict[str, float]:
+    earlier = origin.weights.columns if origin.weights else {}
+    return {name: weight for name, weight in earlier.items() if name in names}
+
+
+def _columns_as_before(origin: Origin, rescorer: Rescorer) -> set[str]:
+    """Weights are tuned together, so an input's own go on together.
+
+    Only the models' shares start afresh, if there are not as many models as before.
+    """
+    earlier = origin.weights.columns if origin.weights else {}
+    count = len(rescorer.lms)
+    as_many = f"lm{count}" in earlier and f"lm{count + 1}" not in earlier
+    return set(rescorer.columns) - set(() if as_many else rescorer.lm_columns)
