@@ -50,7 +50,8 @@ if [[ $corpus == wsj ]]; then
   dev_ref=data/wsj_refs/dev test_ref=data/wsj_refs/test
 fi
 own_vocab=$vocab own_conllu=$train_conllu own_lattices=$dev_lattices
-own_dev_text=$dev_text own_test_text=$test_text
+own_text=$train_text own_dev_text=$dev_text own_test_text=$test_text
+[[ $corpus == own ]] && train_text= # stage 1 makes it from yours
 : "${train_text:=$data/lm/train.txt}" "${vocab:=$data/lm/vocab.txt}"
 : "${dev_text:=$data/lm/dev.txt}" "${test_text:=$data/lm/test.txt}"
 : "${train_conllu:=exp/annotate/train.conllu}" "${dev_ref:=$dev/text}" "${test_ref:=$test/text}"
@@ -85,6 +86,8 @@ if in_stage 1 "data"; then
       [[ $test_ref == "$test/text" || -z $own_lattices ]] && import_speech "$test_data" "$test"
       [[ $own_dev_text ]] || step bbos-asr prepare text "$dev_ref" -o "$dev_text"
       [[ $own_test_text ]] || step bbos-asr prepare text "$test_ref" -o "$test_text"
+      step bbos-asr prepare train-text "$own_text" --dev "$dev_text" \
+        ${own_vocab:+--vocab "$vocab"} -o "$train_text"
       [[ $own_vocab ]] || step bbos-asr prepare vocab "$train_text" --size "$vocab_size" -o "$vocab"
       ;;
   esac

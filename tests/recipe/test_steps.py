@@ -51,7 +51,15 @@ def test_a_rerun_redoes_only_what_is_outdated(folder):
 
     (folder / "ref").write_text("u1 A B\nu2 B B\n")
     later = run(*OPTIONS, "--stop-stage", 1, cwd=folder)
-    assert redone(later) == ["data/own/lm/dev.txt", "data/own/lm/test.txt"]
+    assert redone(later) == [f"data/own/lm/{part}.txt" for part in ("dev", "test", "train")]
+
+
+def test_prose_is_trained_on_in_the_case_of_the_references(folder):
+    (folder / "my text $HOME.txt").write_text("A b! A, b?\nB a!\nC\n")
+    (folder / "ref").write_text("u1 a b\nu2 b a\n")
+    run(*OPTIONS, "--stop-stage", 1, cwd=folder)
+    assert (folder / "work/data/own/lm/train.txt").read_text() == "a b\na b\nb a\nc\n"
+    assert (folder / "work/data/own/lm/vocab.txt").read_text() == "a\nb\nc\n"
 
 
 def with_stand_in(folder, script):
