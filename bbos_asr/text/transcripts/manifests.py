@@ -25,7 +25,8 @@ FIELD_NAMES = {
     "speaker": "speaker speaker_id client_id spk_id",
     "recording": "recording_id",
     "channel": "channel",
-    "start": "offset start",
+    "start": "offset start start_time",
+    "end": "end end_time",
     "duration": "duration",
 }
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
@@ -174,7 +175,7 @@ def _utterance(entry: Mapping[str, Any], path: StrPath, line: int) -> Utterance:
         channel=text_of("channel") or "",
         audio=text_of("audio") or "",
         start=start,
-        end=None if duration is None else start + duration,
+        end=seconds_of("end") if duration is None else start + duration,
     )
 
 

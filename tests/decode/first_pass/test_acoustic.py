@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 
 from bbos_asr.data.audio import wav_command
 from bbos_asr.data.kaldi import prepare_kaldi
+from bbos_asr.data.utterances import list_utterances
 from bbos_asr.decode.first_pass.acoustic import AcousticModel, windows
 from bbos_asr.errors import InputError
+from bbos_asr.text.transcripts import read_transcripts
 from tests.decode.pretrained.tiny import CTC_TOKENS, save_ctc_model
 
 RATE = 16_000
@@ -192,3 +194,54 @@ def test_an_unusable_cache_costs_one_warning(tiny, kaldi_folder, tmp_path, caplo
     (tmp_path / "cache").write_text("a file in the way")
     assert len(dict(AcousticModel(tiny[0]).posteriors(kaldi_folder))) == 3
     assert caplog.text.count("results are not kept") == 1
+
+
+MANIFESTS = {
+    "nemo.json": (
+        '{"audio_filepath": "clips/a.wav", "duration": 1.0, "text": "a"}\n'
+        '{"audio_filepath": "clips/b.wav", "duration": 2.01, "text": "b"}\n'
+        '{"audio_filepath": "clips/a.wav", "offset": 1.5, "duration": 1.5, "text": "c"}\n'
+    ),
+    "excel.csv": (
+        "\ufeffID;Path;Start;End;Text\r\nx;a.wav;0;1;a\r\ny;b.wav;0;2;b\r\n\r\nz;a.wav;1,5;3;c\r\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MANIFESTS)
+def test_a_manifest_has_the_ids_that_score_gives_it(tiny, tmp_path, write, name):
+    folder, check = tiny
+    write(tmp_path / "clips/a.wav", noise(3))
+    write(tmp_path / "clips/b.wav", noise(2, 1))
+    (tmp_path / name).write_text(MANIFESTS[name])
+    found = dict(AcousticModel(folder).posteriors(tmp_path / name))
+    ids = read_transcripts(tmp_path / name).ids
+    assert sorted(found) == sorted(ids)
+    for utterance, samples in zip(ids, [noise(1), noise(2, 1), noise(3)[24000:]], strict=True):
+        check(found[utterance], samples)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,text\nx,a\n", r"m\.csv:2: this row names no audio"),
+        ("path\n", "there are no rows"),
+        ("path\nb.wav\n", r"m\.csv:2: there is no file 'b\.wav'"),
+        ("path\na.wav\na.wav\n", r"m\.csv:3: the id 'a' is repeated"),
+        ("path,duration\na.wav,-1\n", "negative"),
+        ("path,duration\na.wav,1000\n", r"runs past the end of this audio, at 1\.00 s"),
+        ("path\nm.csv\n", "cannot read audio"),
+    ],
+)
+def test_a_bad_manifest_is_located(tiny, tmp_path, write, content, message):
+    write(tmp_path / "a.wav", noise(1))
+    (tmp_path / "m.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        list(AcousticModel(tiny[0]).posteriors(tmp_path / "m.csv"))
+
+
+@pytest.mark.parametrize("kind", ["recordings", "supervisions"])
+def test_either_lhotse_manifest_names_the_pair(kaldi_folder, tmp_path, kind):
+    prepare_kaldi(kaldi_folder, tmp_path / "prepared")
+    clips = list_utterances(tmp_path / f"prepared/kaldi_{kind}_all.jsonl.gz")
+    assert clips == list_utterances(kaldi_folder)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bbos_asr.data.audio import SAMPLE_RATE, open_sound, read_samples
-from bbos_asr.data.utterances import Utterance, list_utterances
+from bbos_asr.data.utterances import Clip, list_utterances
 from bbos_asr.decode.first_pass.acoustic.network import Network, Outputs
 from bbos_asr.decode.first_pass.acoustic.windows import Posteriors, cut, join
 from bbos_asr.decode.pretrained.checkpoint import Checkpoint
@@ -81,15 +81,13 @@ class AcousticModel:
 
         return np.concatenate(list(self._pieces("the waveform", read, rate, len(given) / rate)))
 
-    def _pieces_of_all(
-        self, utterances: list[Utterance]
-    ) -> Iterator[tuple[str, Iterator[Posteriors]]]:
+    def _pieces_of_all(self, utterances: list[Clip]) -> Iterator[tuple[str, Iterator[Posteriors]]]:
         for (kind, source), spoken in groupby(utterances, lambda each: (each.kind, each.source)):
             with open_sound(kind, source) as sound:
                 for utterance in spoken:
                     yield utterance.id, self._pieces_of_one(utterance, sound)
 
-    def _pieces_of_one(self, utterance: Utterance, sound: Any) -> Iterator[Posteriors]:
+    def _pieces_of_one(self, utterance: Clip, sound: Any) -> Iterator[Posteriors]:
         def read(start: float, seconds: float) -> NDArray[np.float32]:
             start += utterance.start
             return read_samples(sound, utterance.source, utterance.column, start, seconds)
