@@ -11,36 +11,76 @@ from bbos_asr.cli import cli
 
 PACKAGE = Path(bbos_asr.__file__).parent
 
-# The packages that each may import. Modules at the top are plumbing, and import none of them.
-MAY_IMPORT = {
-    "annotate": set(),
-    "data": set(),
-    "score": set(),
-    "lm": {"annotate"},
-    "decode": {"data", "lm", "score"},
-    "sweep": {"annotate", "decode", "lm", "score"},
-    "cli": {"annotate", "data", "decode", "lm", "score", "sweep"},
-    "__main__.py": {"cli"},
+# Each list runs from the bottom up: a name may import those on the lines before its own.
+# "." stands for the loose modules of a package that are not named.
+LAYERS = {
+    "": [
+        ["."],
+        ["arrays", "io"],
+        ["text"],
+        ["annotate", "data", "score"],
+        ["lm"],
+        ["decode"],
+        ["sweep"],
+        ["cli"],
+        ["__main__"],
+    ],
+    "lm": [
+        ["."],
+        ["estimation", "store"],
+        ["ngram"],
+        ["arpa", "classes", "fst", "spelling"],
+        ["compile", "bbos", "superarv"],
+        ["best", "model_files"],
+    ],
+    "decode": [
+        ["lattice"],
+        ["search"],
+        ["formats", "tuning"],
+        ["rescoring"],
+        ["combination", "first_pass"],
+    ],
 }
+# These serve commands from the top of the package, and so may use its folders.
+TOP_LEVEL_FEATURES = {"diagnosis", "download", "recipe", "resources", "tables"}
 
 
-def imported_packages(path):
+def imported_modules(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
             names = [f"{node.module}.{alias.name}" for alias in node.names]
         else:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name.split(".")[1] for name in names if name.startswith("bbos_asr."))
+        yield from (name.split(".")[1:] for name in names if name.startswith("bbos_asr."))
 
 
-def test_imports_run_one_way():
-    packages = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
-    assert packages <= set(MAY_IMPORT)
-    for path in PACKAGE.rglob("*.py"):
-        own = path.relative_to(PACKAGE).parts[0]
-        used = set(imported_packages(path)) & packages
-        assert used <= {own, *MAY_IMPORT.get(own, ())}, path
+def layer_of(package, name):
+    layers = {each: level for level, names in enumerate(LAYERS[package]) for each in names}
+    if name in layers:
+        return layers[name]
+    if not package and name in TOP_LEVEL_FEATURES:
+        return layers["text"]
+    assert not (PACKAGE / package / name).is_dir(), f"give {name} a layer"
+    if (PACKAGE / package / f"{name}.py").exists() or name == "__version__":
+        return layers["."]
+    return len(layers)  # a name from the package's own __init__, which imports everything
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_imports_run_one_way(package):
+    wrong, depth = [], len(Path(package).parts)
+    for path in (PACKAGE / package).rglob("*.py"):
+        own = path.relative_to(PACKAGE).with_suffix("").parts[depth]
+        for imported in imported_modules(path):
+            if own == "__init__" or imported[:depth] != list(Path(package).parts):
+                continue
+            other = imported[depth]
+            is_folder = (PACKAGE / package / other).is_dir()
+            gap = layer_of(package, own) - layer_of(package, other)
+            if other != own and (gap < 0 or (gap == 0 and is_folder)):
+                wrong.append(f"{path.relative_to(PACKAGE)} imports {'.'.join(imported)}")
+    assert wrong == []
 
 
 def commands(group=cli, path=()):

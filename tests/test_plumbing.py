@@ -164,7 +164,7 @@ def test_a_cached_kernel_notices_an_edit_to_a_step_in_another_file(tmp_path):
     [
         "sys.modules['bbos_asr.kernel_cache'] = None",
         "import bbos_asr.kernel_cache as cache; cache.rtsys = None",
-        "import numba.core.cpu; del numba.core.cpu.CPUTargetOptions._nrt",
+        "import numba.core.cpu; del numba.core.cpu.CPUTargetOptions.__base__._nrt",
     ],
 )
 def test_kernels_run_and_are_cached_where_numbas_private_parts_differ(change, tmp_path):
