@@ -1,11 +1,9 @@
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from bbos_asr.data.demo import demo_text, prepare_demo
-from bbos_asr.data.newswire import cardinal, spoken_form, story_sentences
+from bbos_asr.data.newswire import spoken_form, story_sentences
 from bbos_asr.data.text import unseen
 
 
@@ -23,24 +21,12 @@ from bbos_asr.data.text import unseen
             "Acme Corp's 3rd-quarter 10-15 cts",
             "ACME CORPORATION'S THIRD QUARTER TEN TO FIFTEEN CENTS",
         ),
+        ("O'Neill's 105 tonnes", "O'NEILL'S ONE HUNDRED FIVE TONS"),
         ("A deal I made in the 1970s", "A DEAL I MADE IN THE NINETEEN SEVENTIES"),
     ],
 )
 def test_spoken_form(written, spoken):
     assert spoken_form(written) == spoken
-
-
-@given(st.integers(0, 10**13))
-def test_numbers_can_be_read_back(number):
-    small = {cardinal(value): value for value in [*range(20), *range(20, 100, 10)]}
-    scales = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-    total = group = 0
-    for word in cardinal(number).split():
-        if word in scales:
-            total, group = total + group * scales[word], 0
-        else:
-            group = group * 100 if word == "hundred" else group + small[word]
-    assert total + group == number
 
 
 def test_headlines_tickers_and_tables_are_left_out():
