@@ -33,13 +33,16 @@ class Arcs:
     frames: Ints
     first_frame: Ints
     """Where the arc's frames begin in `Lattices.alignment`."""
+    written: np.ndarray | None = None
+    """In lists of formatted text, the last arc of each entry has that text, as a string."""
 
     def __len__(self) -> int:
         return len(self.word)
 
     def __getitem__(self, index: Any) -> Arcs:
         costs = {name: cost[index] for name, cost in self.costs.items()}
-        return Arcs(self.word[index], costs, self.frames[index], self.first_frame[index])
+        written = None if self.written is None else self.written[index]
+        return Arcs(self.word[index], costs, self.frames[index], self.first_frame[index], written)
 
     @property
     def graph_cost(self) -> Floats:
@@ -56,11 +59,17 @@ class Arcs:
     def concatenate(parts: Sequence[Arcs]) -> Arcs:
         """A column that a part lacks is zero there."""
         names = dict.fromkeys(name for part in parts for name in part.costs)
+        written = None
+        if any(part.written is not None for part in parts):
+            written = np.concatenate(
+                [np.full(len(p), "", object) if p.written is None else p.written for p in parts]
+            )
         return Arcs(
             np.concatenate([part.word for part in parts]),
             {n: np.concatenate([p.costs.get(n, np.zeros(len(p))) for p in parts]) for n in names},
             np.concatenate([part.frames for part in parts]),
             np.concatenate([part.first_frame for part in parts]),
+            written,
         )
 
     def in_layout(self, layout: Layout) -> Arcs:

@@ -32,7 +32,7 @@ class AddSentenceScores(Stage):
         if not lattices.are_lists:
             raise InputError("sentence scores need N-best lists. Convert the lattices to nbest.")
         entries = list_entries(lattices)
-        scores = np.asarray(self.scorer(entries.sentences()), np.float64)
+        scores = np.asarray(self.scorer(entries.written()), np.float64)
         if scores.shape != entries.owner.shape or not np.isfinite(scores).all():
             raise InputError(f"the scorer {self.name} must give one finite number a sentence.")
         cost = np.zeros(len(lattices.arcs))

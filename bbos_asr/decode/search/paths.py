@@ -11,6 +11,7 @@ import numpy as np
 from bbos_asr.arrays.ragged import offsets, owners
 from bbos_asr.decode.lattice.lattices import Lattices, chains
 from bbos_asr.errors import InputError
+from bbos_asr.io.files import split_words
 from bbos_asr.kernel import Floats, Ints, kernel
 
 MAX_ALIGNMENT_CELLS = 1 << 27
@@ -43,9 +44,15 @@ class Paths:
         spelt = np.array(self.lattices.words, object)[word].tolist()
         return [spelt[begin:end] for begin, end in pairwise(first.tolist())]
 
+    def written(self) -> list[list[str]]:
+        """`sentences`, but with the case, punctuation and digits of lists that came with them."""
+        if self.lattices.arcs.written is None:
+            return self.sentences()
+        return list(map(split_words, self.lattices.arcs.written[self.last_arcs]))
+
     def transcripts(self) -> dict[str, list[str]]:
-        """The words of each utterance, when it has one path."""
-        return dict(zip(self.lattices.ids, self.sentences(), strict=True))
+        """The written words of each utterance, when it has one path."""
+        return dict(zip(self.lattices.ids, self.written(), strict=True))
 
     def as_lists(self) -> Lattices:
         layout = chains(self.owner, self.first_step, len(self.lattices))

@@ -1,0 +1,99 @@
+"""N-best lists as a table with a header: the form that `rescore` writes."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from bbos_asr.decode.formats.lists.building import Hypothesis, finite_number
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Lattices
+from bbos_asr.decode.lattice.origin import System
+from bbos_asr.decode.search.paths import list_entries
+from bbos_asr.errors import InputError
+from bbos_asr.io.files import read_lines
+
+
+def _split_row(line: str, header: str, path: str, number: int) -> list[str]:
+    delimiter = next((mark for mark in "\t,;" if mark in header), None)
+    if delimiter is None:
+        return line.split(None, len(header.split()) - 1)
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, strict=True))]
+    except csv.Error as error:
+        raise InputError(f"{error}. Quote the cell as a spreadsheet would.", path, number) from None
+
+
+def is_table_header(line: str) -> bool:
+    return {"utterance", "text"} <= set(re.split(r'[\s,;"]+', line.lower())) and line[0] != "#"
+
+
+def read_table(path: str) -> Iterator[Hypothesis]:
+    """Rows under a header with `utterance`, `text`, and columns `NAME_cost` or `NAME_score`."""
+    lines = read_lines(path)
+    number, header = next((each for each in lines if is_table_header(each[1])), (1, ""))
+    names = [name.lower() for name in _split_row(header, header, path, number)]
+    columns: dict[str, tuple[int, float]] = {}
+    for place, title in enumerate(names):
+        name, _, unit = title.rpartition("_")
+        if title in ("utterance", "text", "rank", ""):
+            continue
+        if unit not in ("cost", "score") or (name or ACOUSTIC) in columns:
+            raise InputError(
+                f"name the column {title!r} once, as NAME_score if higher is better "
+                "or as NAME_cost if lower is.",
+                path,
+                number,
+            )
+        columns[name or ACOUSTIC] = place, 1.0 if unit == "cost" else -1.0
+    if len(columns) == 1:
+        columns = {ACOUSTIC: next(iter(columns.values()))}
+    if ACOUSTIC not in columns or not {"utterance", "text"} <= set(names):
+        raise InputError("expected the columns utterance, acoustic_cost and text.", path, number)
+    id_place, text_place = names.index("utterance"), names.index("text")
+    for number, line in lines:
+        cells = _split_row(line, header, path, number)
+        cells += [""] * (len(cells) == text_place == len(names) - 1)
+        if line == header or not any(cells):
+            continue
+        if len(cells) != len(names):
+            raise InputError(f"expected {len(names)} cells, as in the header.", path, number)
+        costs = {
+            n: sign * finite_number(cells[i], path, number) for n, (i, sign) in columns.items()
+        }
+        yield Hypothesis(cells[id_place], cells[text_place], costs)
+
+
+def system_of_columns(has_graph_costs: bool, has_lm_column: bool) -> System | None:
+    """Only a decoding graph gives graph costs, but a system of any kind may have used an LM."""
+    if has_graph_costs:
+        return System.HYBRID
+    return None if has_lm_column else System.END_TO_END
+
+
+def system_of_tables(paths: Sequence[str]) -> System | None:
+    """What the tables of one input say as a whole. A graph column of zeros counts as none."""
+    has_graph_costs = has_lm_column = False
+    for path in paths:
+        rows = read_table(path)
+        if (first := next(rows, None)) is None:
+            continue
+        has_lm_column |= LM in first.costs
+        if GRAPH in first.costs and not has_graph_costs:
+            has_graph_costs = any(row.costs[GRAPH] for row in chain([first], rows))
+    return system_of_columns(has_graph_costs, has_lm_column)
+
+
+def encode_table(lists: Lattices) -> tuple[bytes, bytes]:
+    """The header, and the rows."""
+    entries, text = list_entries(lists), io.StringIO()
+    costs = [entries.total(cost).round(5) + 0.0 for cost in lists.arcs.costs.values()]
+    ids = np.array(lists.ids, object)[entries.owner]
+    rows = zip(ids, *(c.tolist() for c in costs), map(" ".join, entries.written()), strict=True)
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
+    header = "\t".join(["utterance", *(f"{name}_cost" for name in lists.arcs.costs), "text\n"])
+    return header.encode(), text.getvalue().encode()
