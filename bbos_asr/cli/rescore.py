@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from bbos_asr.cli import _lattice_options as lattice
-from bbos_asr.cli._options import Numbers, output_option, workers_options
+from bbos_asr.cli._options import Numbers, normalize_option, output_option, workers_options
 from bbos_asr.parallel import Workers
 
 FILE = click.Path(exists=True, dir_okay=False)
@@ -40,6 +40,7 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 @lattice.words_option
 @click.option("--engine", type=click.Choice(["native", "k2"]), default="native")
 @click.option("--device", default="cpu", help="Where k2 runs, such as cuda:0.")
+@normalize_option
 @lattice.system_option
 @lattice.lm_weight_option
 @lattice.word_penalty_option
@@ -118,7 +119,7 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
         output,
         Rescorer(
             **pick("lms", "old_lm", "words", "engine", "device", "graph_costs"),
-            **pick("beam", "max_arcs", "unk_cost"),
+            **pick("beam", "max_arcs", "unk_cost", "normalize"),
         ),
         **pick("system", "frame_shift"),
         **pick("weights", "lm_weight", "word_penalty", "column_weights", "splice"),

@@ -6,7 +6,10 @@ It is for counting errors, and is not what is said: "twenty dollars" becomes `$2
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
+
+_ELLIPSIS = re.compile(r"…|\.{2,}")
 
 
 def leaderboard_form(utterance: str, english: bool = True) -> str:
@@ -14,8 +17,8 @@ def leaderboard_form(utterance: str, english: bool = True) -> str:
 
     English also loses its fillers, and has one spelling for numbers, contractions and titles.
     """
-    # The library knows only the straight apostrophe, and would count "it’s" and "it's" apart.
-    tidy = " ".join(utterance.replace("’", "'").split())
+    # The library would count "it’s" and "it's" apart, and keep a dot of a closing "..." as a word.
+    tidy = " ".join(_ELLIPSIS.sub(" ", utterance.replace("’", "'")).split())
     return " ".join(_normalizer(english)(tidy).split())
 
 

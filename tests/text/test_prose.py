@@ -64,7 +64,7 @@ def test_language(line, english):
 
 
 def test_leaderboard_form_leaves_only_differences_in_words():
-    written = leaderboard_form("Um, Mr. Lee’s colour TV cost $20 (he says).")
+    written = leaderboard_form("Um, Mr. Lee’s colour TV cost $20 (he says)...")
     assert written == leaderboard_form("MISTER LEE'S COLOR TV COST TWENTY DOLLARS")
     assert written == "mister lee is color tv cost $20"
     assert leaderboard_form("¿Dónde está? बिक्री बढ़ी।", english=False) == "dónde está बिक्री बढ़ी"

@@ -85,7 +85,9 @@ def read_lattices(
 
 def log_input(source: StrPath, first: Lattices) -> None:
     """Say what the input was taken for."""
-    log.info("%s: %s; %s.", source, "N-best lists" if first.are_lists else "lattices", first.origin)
+    kind = "N-best lists" if first.are_lists else "lattices"
+    formatted = "" if first.arcs.written is None else " of formatted text"
+    log.info("%s: %s%s; %s.", source, kind, formatted, first.origin)
 
 
 def _with_system(origin: Origin, system: System | str | None) -> Origin:

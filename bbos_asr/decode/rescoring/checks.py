@@ -56,6 +56,8 @@ def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
 def check_references(
     lattices: Lattices, references: Mapping[str, Sequence[str]], option: str
 ) -> None:
+    if lattices.arcs.written is not None:  # both sides are then normalised
+        return
     said = {word for name in lattices.ids for word in references.get(name, ())}
     if parted := words_parted_by_case(said, set(lattices.words)):
         raise InputError(

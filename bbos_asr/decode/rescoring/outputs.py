@@ -19,6 +19,7 @@ from bbos_asr.decode.lattice.origin import Origin
 from bbos_asr.decode.lattice.weights import Grid, Weights
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.rescoring.stage import Notes
+from bbos_asr.decode.search.formatted import AsScored, ranked_entries
 from bbos_asr.decode.search.mbr import timed_words
 from bbos_asr.decode.search.nbest import check_list_size, nbest_paths
 from bbos_asr.decode.search.paths import best_paths, oracle_paths
@@ -81,9 +82,13 @@ class Job:
         lattices = self.rescorer.folded(lattices, self.weights)
         written = Written(len(lattices), lattices.origin, notes, self._hypotheses(lattices))
         if references is not None:
-            written.files["oracle.txt"] = kaldi_text(
-                oracle_paths(original, references).transcripts()
+            is_plain = original.arcs.written is None
+            oracle = (
+                oracle_paths(original, references)
+                if is_plain
+                else AsScored(references).oracle(original)
             )
+            written.files["oracle.txt"] = kaldi_text(oracle.transcripts())
         if self.outputs.grid is not None:
             written.files |= _grid_files(lattices, self.weights, self.outputs.grid)
         if self.outputs.lattices:
@@ -106,7 +111,9 @@ class Job:
         return nbest_paths(lattices, self.weights.cost(lattices.arcs), n).as_lists()
 
     def _add_lattices(self, lattices: Lattices, written: Written) -> None:
-        if lattices.are_lists:
+        if lattices.arcs.written is not None:
+            lattices = ranked_entries(lattices, self.weights.cost(lattices.arcs)).as_lists()
+        elif lattices.are_lists:
             lattices = self._ranked(lattices, np.diff(lattices.first_arc)[lattices.start].max())
         if lattices.origin.format == "kaldi":
             name = Path(lattices.origin.path or "").name
@@ -128,7 +135,12 @@ def timed_files(lattices: Lattices, nats: Floats, outputs: Outputs) -> dict[str,
     """hyp.txt and, if it is asked for, hyp.ctm."""
     frame_shift = check_word_times(lattices) if outputs.ctm else None
     timed = timed_words(lattices, nats, minimise_risk=outputs.mbr)
-    files = {HYPOTHESES: kaldi_text({name: [w.word for w in timed[name]] for name in timed})}
+    hypotheses = {name: [each.word for each in words] for name, words in timed.items()}
+    if lattices.arcs.written is not None:  # only an entry has formatting, so the closest stands in
+        hypotheses = oracle_paths(
+            ranked_entries(lattices, nats).as_lists(), hypotheses
+        ).transcripts()
+    files = {HYPOTHESES: kaldi_text(hypotheses)}
     if frame_shift is not None:
         files[CTM] = ctm_lines(timed, frame_shift).encode()
     return files

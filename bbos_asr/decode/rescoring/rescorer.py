@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import threading
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
+from bbos_asr.decode.formats.reading import read_lattices
 from bbos_asr.decode.lattice.lattices import FIRST_PASS_COLUMNS, LM, Lattices
-from bbos_asr.decode.lattice.origin import Origin
+from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.symbol_table import SymbolTable, WordsLike
 from bbos_asr.decode.lattice.weights import Weights
 from bbos_asr.decode.rescoring.k2_engine import K2Engine
@@ -27,11 +29,14 @@ from bbos_asr.decode.rescoring.new_models import AddModels
 from bbos_asr.decode.rescoring.old_lm import TakeOutOldLm
 from bbos_asr.decode.rescoring.sentence_scores import AddSentenceScores, SentenceScorer
 from bbos_asr.decode.rescoring.stage import Notes, Stage
+from bbos_asr.decode.search.formatted import respelt, sample_entries
 from bbos_asr.decode.search.paths import Paths, best_paths
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.lm.fst.grammar import Grammar
 from bbos_asr.lm.model import LanguageModel
+from bbos_asr.text.normalizer import Normalize, Normalizer
+from bbos_asr.text.prose import is_formatted
 
 _LOADING = threading.Lock()
 
@@ -53,6 +58,7 @@ class Rescorer:
         max_arcs: the work on one utterance after which states are pruned.
         unk_cost: the nats that a model without an unknown word charges for a word that it lacks.
             By default it refuses the word.
+        normalize: with `none`, formatted lists and references are taken as they are written.
         stages: further stages, which run last.
     """
 
@@ -67,6 +73,7 @@ class Rescorer:
     max_arcs: int | None = None
     unk_cost: float | None = None
     stages: Sequence[Stage] = ()
+    normalize: Normalize = "auto"
 
     def __post_init__(self) -> None:
         if isinstance(self.lms, str | os.PathLike | LanguageModel):
@@ -140,6 +147,27 @@ class Rescorer:
     def columns(self) -> list[str]:
         """Those that its stages add."""
         return [name for stage in (self.add_models, *self.later_stages) for name in stage.columns]
+
+    def read(
+        self,
+        source: StrPath,
+        table: SymbolTable | None = None,
+        *,
+        system: System | str | None = None,
+        frame_shift: float | None = None,
+    ) -> Iterator[Lattices]:
+        """`read_lattices`, but formatted lists get the words that the first model would say."""
+        table = table or self.table.copy()
+        batches = read_lattices(source, table, system=system, frame_shift=frame_shift)
+        first = next(batches)
+        batches = chain([first], batches)
+        may_be_formatted = first.origin.format == "nbest" and self.normalize != "none"
+        if not (may_be_formatted and is_formatted(sample := sample_entries(first))):
+            return batches
+        models = [*self.models.new, self.models.old]
+        words = models[0].vocabulary.index if models[0] else ()
+        form = Normalizer(self.normalize, words).form_for_prose(sample)
+        return (respelt(batch, form or str, table) for batch in batches)
 
     def completed(
         self, weights: Weights, extra_columns: Collection[str] = (), origin: Origin | None = None

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bbos_asr.decode.formats.facts import encode_json
-from bbos_asr.decode.formats.reading import log_input, read_lattices
+from bbos_asr.decode.formats.reading import log_input
 from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.weights import Grid, Weights
@@ -25,6 +25,7 @@ from bbos_asr.decode.rescoring.outputs import HYPOTHESES, Job, Outputs
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.rescoring.results import log_notes, write_results
 from bbos_asr.decode.rescoring.stage import Notes
+from bbos_asr.decode.search.formatted import references_like
 from bbos_asr.decode.search.word_times import check_word_times
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
@@ -32,7 +33,7 @@ from bbos_asr.io.inputs import Inputs
 from bbos_asr.io.result_folder import result_folder
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
-from bbos_asr.text.transcripts import read_transcripts
+from bbos_asr.text.transcripts import read_transcripts, references_under
 
 if TYPE_CHECKING:
     from bbos_asr.decode.tuning.tuner import Tuned
@@ -82,17 +83,18 @@ def rescore(
     """
     rescorer, outputs, workers = rescorer or Rescorer(), outputs or Outputs(), workers or Workers()
     table = rescorer.table.copy()
-    batches = read_lattices(source, table, system=system, frame_shift=frame_shift)
+    batches = rescorer.read(source, table, system=system, frame_shift=frame_shift)
     first = next(batches)
     log_input(source, first)
     _check_options(first, rescorer, outputs, frame_shift, splice)
-    if not first.are_lists or outputs.mbr or outputs.ctm:
+    if not first.are_lists or first.arcs.written is not None or outputs.mbr or outputs.ctm:
         splice = False
     given = GivenWeights(weights, lm_weight, word_penalty, column_weights or {}, splice)
     chosen = starting_weights(first, rescorer, given, will_tune=tune is not None)
-    references = None if outputs.oracle is None else read_transcripts(outputs.oracle)
+    references = None
     check_fit(first, rescorer, chosen)
-    if references is not None:
+    if outputs.oracle is not None:
+        references = references_like(read_transcripts(outputs.oracle), [first], rescorer.normalize)
         check_references(first, references, "--oracle")
     if rescorer.k2 is not None:  # which fails here, and not midway, if k2 cannot be used
         log.info("Rescoring with k2 on %s.", rescorer.device)
@@ -127,6 +129,8 @@ def _check_options(
         raise InputError("lattices hold every combination already. Leave out --splice.", path)
     if splice and (outputs.mbr or outputs.ctm):
         raise InputError("--mbr and --ctm choose their own hypotheses. Leave out --splice.")
+    if splice and first.arcs.written is not None:
+        raise InputError("formatted lists keep each entry's text whole. Leave out --splice.", path)
     if rescorer.limits_search and first.are_lists:
         raise InputError("N-best lists are never pruned. Leave out --beam and --max-arcs.", path)
     if frame_shift is not None and not first.arcs.frames.any():
@@ -146,12 +150,16 @@ def _tuned(
     """The weights are for the input, so the development set is taken for its kind of system."""
     from bbos_asr.decode.tuning.tuner import tune
 
-    references = dict(read_transcripts(development.references))
-    batches = list(read_lattices(development.source, rescorer.table.copy(), system=origin.system))
+    said = read_transcripts(development.references)
+    batches = list(rescorer.read(development.source, system=origin.system))
+    ids = [name for batch in batches for name in batch.ids]
+    by_id = references_under(said, ids) if said.origin.is_numbered else dict(said)
+    references = references_like(by_id, batches, rescorer.normalize)
     check_fit(batches[0], rescorer, weights)
     check_references(batches[0], references, "--tune-ref")
     grid, mixed = development.grid, rescorer.lm_columns
-    are_end_to_end_lists = batches[0].are_lists and origin.system == System.END_TO_END
+    are_plain_lists = batches[0].are_lists and batches[0].arcs.written is None
+    are_end_to_end_lists = are_plain_lists and origin.system == System.END_TO_END
     may_splice = are_end_to_end_lists and bool(mixed) and grid is None and "splice" not in fixed
     for _ in range(2):
         done = workers.map(partial(rescorer, weights=weights), batches, threads=True)
@@ -174,7 +182,7 @@ def _tuned(
 
 
 def _shards(
-    batches: Iterable[Lattices], references: Mapping[str, list[str]] | None, inputs: Inputs
+    batches: Iterable[Lattices], references: Mapping[str, Sequence[str]] | None, inputs: Inputs
 ) -> Iterator[tuple[Lattices, Mapping[str, Sequence[str]] | None]]:
     for batch in batches:
         inputs.add(batch.origin.path)

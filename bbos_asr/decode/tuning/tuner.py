@@ -17,6 +17,7 @@ import numpy as np
 from bbos_asr.arrays.ragged import offsets
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Lattices
 from bbos_asr.decode.lattice.weights import Grid, Weights
+from bbos_asr.decode.search.formatted import AsScored
 from bbos_asr.decode.search.nbest import nbest_paths
 from bbos_asr.decode.search.paths import Paths, best_paths, list_entries
 from bbos_asr.decode.search.splicing import spliced_words
@@ -89,6 +90,11 @@ class _Decoded:
         self, batches: Sequence[Lattices], references: Mapping[str, Sequence[str]]
     ) -> None:
         self.batches = _with_references(batches, references)
+        self._entry_errors: list[Floats] = []
+        if batches[0].arcs.written is not None:
+            scored = AsScored(references)
+            references = scored.references
+            self._entry_errors = list(map(scored.errors, self.batches))
         self.ids = [name for batch in self.batches for name in batch.ids]
         self._first_id = offsets([len(batch) for batch in self.batches])
         present = {name for batch in batches for name in batch.arcs.costs}
@@ -100,7 +106,8 @@ class _Decoded:
         self._numbers = [np.array([number.get(w, -1) for w in b.words]) for b in self.batches]
         self._undecoded_words = sum(len(references[n]) for n in references.keys() - self.ids)
         self._rows = np.empty((0, 5 + len(self.columns)))
-        if len(number) > 1 and not any((known >= 0).any() for known in self._numbers):
+        shares_words = self._entry_errors or any((known >= 0).any() for known in self._numbers)
+        if len(number) > 1 and not shares_words:
             raise InputError(
                 "the references and the development lattices have no word in common. "
                 "Give --tune-ref the transcripts of the --tune input, in its letter case."
@@ -113,7 +120,10 @@ class _Decoded:
     def _described(self, index: int, paths: Paths) -> Floats:
         arcs, (first, word) = paths.lattices.arcs, paths.word_runs()
         owner = paths.owner + self._first_id[index]
-        errors = count_errors(*self._said, self._numbers[index][word], first, owner).sum(axis=1)
+        if self._entry_errors:
+            errors = paths.total(self._entry_errors[index])
+        else:
+            errors = count_errors(*self._said, self._numbers[index][word], first, owner).sum(axis=1)
         zero = np.zeros(len(arcs))
         costs = (
             arcs.costs[ACOUSTIC],

@@ -25,6 +25,8 @@ def _split_row(line: str, header: str, path: str, number: int) -> list[str]:
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, strict=True))]
     except csv.Error as error:
+        if delimiter == "\t":  # whose quotation marks are then the text's own
+            return [cell.strip() for cell in line.split("\t")]
         raise InputError(f"{error}. Quote the cell as a spreadsheet would.", path, number) from None
 
 
