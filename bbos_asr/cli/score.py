@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,10 +10,13 @@ from typing import TYPE_CHECKING
 import click
 
 from bbos_asr.cli._options import INPUT_FILE
+from bbos_asr.io.inputs import Inputs
 from bbos_asr.tables import SUFFIXES, one_line
 
 if TYPE_CHECKING:
     from bbos_asr.score.comparison import Comparison
+
+log = logging.getLogger(__name__)
 
 FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
 
@@ -51,6 +55,9 @@ FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
 @click.option(
     "--ignore-case/--keep-case", default=None, help="[default: kaldi keeps it, sclite ignores it]"
 )
+@click.option(
+    "--phrases", type=INPUT_FILE, help="Names and phrases, one a line, to count the recall of."
+)
 @click.option("--name", "names", multiple=True, help="A row's name: give one for each HYP.")
 @click.option(
     "--ppl",
@@ -88,6 +95,7 @@ def command(
     filter: str,
     ignore_case: bool | None,
     cer: bool,
+    phrases: str | None,
     names: tuple[str, ...],
     ppl: tuple[tuple[str, str], ...],
     baseline: str | None,
@@ -109,11 +117,12 @@ def command(
       bbos-asr score test.ref exp/first-pass/hyp.txt exp/kn3/hyp.txt \\
         --name "first pass" --name KN3 --ppl KN3 exp/kn3/ppl.json -o report.html
     """
-    from bbos_asr.score.comparison import compare, read_perplexities
+    from bbos_asr.score.comparison import compare
     from bbos_asr.score.conventions import Conventions
-    from bbos_asr.score.details import kaldi_summary, wer_line
+    from bbos_asr.score.records import read_perplexities
+    from bbos_asr.text.phrases import read_phrases
 
-    if [reference, *hypotheses].count("-") > 1:
+    if [reference, *hypotheses, phrases, utt2spk].count("-") > 1:
         raise click.UsageError("standard input can be read only once. Name files for the rest.")
     systems = hypotheses or (reference,)
     if names and len(names) != len(systems):
@@ -122,7 +131,9 @@ def command(
         raise click.UsageError(f"--cer is short for --unit char. Leave it out for --unit {unit}.")
     unit = "char" if cer else unit
     ppl_files = dict(ppl)
-    _check_outputs(outputs, details, [reference, *hypotheses, *ppl_files.values()])
+    _check_outputs(
+        outputs, details, [reference, *hypotheses, *ppl_files.values(), phrases, utt2spk]
+    )
     comparison = compare(
         reference,
         dict(zip(_distinct(names or systems), systems, strict=True)),
@@ -131,19 +142,31 @@ def command(
         perplexities=dict(zip(ppl_files, read_perplexities([*ppl_files.values()]), strict=True)),
         note=" ".join(notes),
         has_ids=has_ids,
+        utt2spk=utt2spk,
+        phrases=read_phrases(phrases) if phrases else (),
     )
     rows = comparison.scores[comparison.baseline].hypothesis.origin.pieces
     if not hypotheses and all(row.predicted is None for row in rows):
         raise click.UsageError(f"{reference} holds no hypotheses. Give a HYP after it.")
     _save(comparison, outputs, details, utt2spk)
-    format = "json" if as_json else format
-    if format == "kaldi":
+    _print(comparison, "json" if as_json else format)
+
+
+def _print(comparison: Comparison, format: str) -> None:
+    from bbos_asr.score.comparison import TUNED_ON_INPUT
+    from bbos_asr.score.details import kaldi_summary, wer_line
+
+    if format == "kaldi":  # whose lines scripts parse, so that cautions go to the log
+        for name in comparison.tuned_on_input:
+            log.warning("%s was %s, so its result is too good.", name, TUNED_ON_INPUT)
         click.echo("".join(map(kaldi_summary, comparison.scores.values())), nl=False)
-        click.echo(one_line(comparison.note), nl=bool(notes))
+        click.echo(one_line(comparison.note), nl=bool(comparison.note))
         return
     if format == "text":
-        lines = [f"{wer_line(s)} {one_line(name)}\n" for name, s in comparison.scores.items()]
-        click.echo("".join(lines))
+        for name, score in comparison.scores.items():
+            caution = f" ({TUNED_ON_INPUT})" if name in comparison.tuned_on_input else ""
+            click.echo(f"{wer_line(score)} {one_line(name)}{caution}")
+        click.echo()
     click.echo(comparison.table.render(format), nl=False)
 
 
@@ -151,15 +174,16 @@ def _distinct(names: tuple[str, ...]) -> list[str]:
     return [f"{n} ({i + 1})" if n in names[:i] else n for i, n in enumerate(names)]
 
 
-def _check_outputs(outputs: tuple[str, ...], details: str | None, inputs: list[str]) -> None:
-    for path in (Path(name).resolve() for name in inputs if details):
-        if path.match("scored_*.trn") and Path(details or "").resolve() in path.parents[:2]:
-            raise click.UsageError(f"{path} is an input. Give --details another folder.")
-    for output in map(Path, outputs):
-        if output.suffix.lower() not in [*SUFFIXES, ".html"]:
+def _check_outputs(outputs: tuple[str, ...], details: str | None, read: list[str | None]) -> None:
+    folders = [Path(path) for path in read if path and Path(path).is_dir()]
+    inputs = Inputs([*read, *(file for folder in folders for file in folder.iterdir())])
+    for pattern in ("scored_*.trn", "*/scored_*.trn") if details else ():
+        for path in Path(details or "").glob(pattern):
+            inputs.protect(path, "--details")
+    for output in outputs:
+        if Path(output).suffix.lower() not in [*SUFFIXES, ".html"]:
             raise click.UsageError(f"end {output} in {', '.join(SUFFIXES)} or .html.")
-        if output.resolve() in [Path(path).resolve() for path in inputs]:
-            raise click.UsageError(f"{output} is an input. Give -o another name.")
+        inputs.protect(output)
 
 
 def _save(
@@ -171,7 +195,7 @@ def _save(
         if output.lower().endswith(".html"):
             from bbos_asr.score.report import write_report
 
-            write_report(comparison, output, utt2spk=utt2spk)
+            write_report(comparison, output)
         else:
             comparison.table.save(output)
     for number, (name, score) in enumerate(comparison.scores.items() if details else [], 1):

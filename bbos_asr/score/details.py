@@ -11,6 +11,7 @@ import numpy as np
 from bbos_asr.io.files import StrPath, write_text
 from bbos_asr.io.scratch import write_together
 from bbos_asr.score.significance import bootstrap
+from bbos_asr.score.speakers import speakers_of
 from bbos_asr.score.system import ErrorCounts, Score
 from bbos_asr.text.transcripts.trn import write_trn
 
@@ -107,7 +108,9 @@ def _per_speaker(score: Score, utt2spk: StrPath | None) -> Iterator[str]:
             yield line(speaker, "sys", *sizes, *(f"{rate:.2f}" for rate in rates))
 
     yield line("SPEAKER", "id", "#SENT", "#WORD", "Corr", "Sub", "Ins", "Del", "Err", "S.Err")
-    for speaker, counts in [*score.by_speaker(utt2spk).items(), ("SUM", score.total)]:
+    speakers = speakers_of(score.reference, utt2spk)
+    by_speaker = score.by_group(speakers) if speakers else {}
+    for speaker, counts in [*by_speaker.items(), ("SUM", score.total)]:
         yield from lines(speaker, counts)
 
 

@@ -1,37 +1,109 @@
-"""Who spoke each utterance."""
+"""Who spoke each utterance, and in which recording."""
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from bbos_asr.arrays.ragged import Integers
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, read_lines, split_words
 from bbos_asr.text.transcripts import Transcripts
 
+UNKNOWN = "unknown"
 
-def speakers_of(reference: Transcripts, utt2spk: StrPath | None = None) -> list[str]:
-    """From `utt2spk`, or else a lhotse manifest, the `utt2spk` beside the file, or the ids."""
-    if utt2spk is None and not reference.speakers and reference.path is not None:
-        beside = Path(reference.path).parent / "utt2spk"
-        utt2spk = beside if beside.is_file() else None
-    known = reference.speakers if utt2spk is None else _read_utt2spk(utt2spk)
-    return [known.get(utterance) or _speaker_in(utterance) for utterance in reference]
+_WSJ_SPEAKER = re.compile(rb"([0-4]\w\w)[a-zA-Z][0-9a-zA-Z]{4}\s")
+_LEAST_UTTERANCES_A_SPEAKER = 1.5  # on average, for the start of an id to be taken for a speaker
 
 
-def _read_utt2spk(path: StrPath) -> dict[str, str]:
-    speakers = {}
+class _Layout(NamedTuple):
+    file_name: str
+    meaning: str
+    widths: tuple[int, ...]
+
+
+_UTT2SPK = _Layout("utt2spk", "its speaker", (2,))
+_SEGMENTS = _Layout("segments", "its recording, start and end", (4, 5))
+
+
+class Groups(NamedTuple):
+    """The distinct names in order, and the place among them of each utterance's."""
+
+    names: list[str]
+    of_row: Integers
+
+    @classmethod
+    def of(cls, labels: Sequence[str]) -> Groups:
+        names = sorted(set(labels))
+        places = {name: place for place, name in enumerate(names)}
+        return cls(names, np.fromiter(map(places.__getitem__, labels), np.int64, len(labels)))
+
+
+def speakers_of(reference: Transcripts, utt2spk: StrPath | None = None) -> Groups | None:
+    """From `utt2spk`, or else the reference itself, the `utt2spk` beside it, or its ids."""
+    if utt2spk is not None:
+        known = _read_table(utt2spk, _UTT2SPK)
+        if known.keys().isdisjoint(reference.ids):
+            raise InputError("it names no utterance of the reference. Give that set's.", utt2spk)
+        return _groups(reference, known)
+    known = reference.speakers or _table_beside(reference, _UTT2SPK)
+    return _groups(reference, known) or speakers_in_ids(reference)
+
+
+def recordings_of(reference: Transcripts) -> Groups | None:
+    """From the reference itself, or else Kaldi's `segments` beside it."""
+    return _groups(reference, reference.recordings or _table_beside(reference, _SEGMENTS))
+
+
+def speakers_in_ids(reference: Transcripts) -> Groups | None:
+    """The first three characters of WSJ's ids. Of others, the part up to a `-` or `_`.
+
+    That part is the first in which the ids differ, so `sample_1` and `sample_2` name no speaker.
+    """
+    text, positions = reference.text, reference.positions.tolist()
+    pattern = _WSJ_SPEAKER
+    if not pattern.match(text, positions[0]):
+        spread = [*positions[:: len(positions) // 1000 + 1], positions[-1]]
+        ids_in_parts = [re.split(rb"[-_]", text[at : at + 200].split()[0]) for at in spread]
+        differ = (len(set(parts)) > 1 for parts in zip(*ids_in_parts, strict=False))
+        shared_parts = next((place for place, differs in enumerate(differ) if differs), None)
+        if shared_parts is None:
+            return None
+        pattern = re.compile(rb"((?:[^-_\0- ]*[-_]){%d}[^-_\0- ]+)[-_]" % shared_parts)
+    labels = []
+    for position in positions:
+        if not (found := pattern.match(text, position)):
+            return None
+        labels.append(found[1].decode())
+    speakers = Groups.of(labels)
+    return speakers if len(labels) >= _LEAST_UTTERANCES_A_SPEAKER * len(speakers.names) else None
+
+
+def _groups(reference: Transcripts, known: dict[str, str]) -> Groups | None:
+    if not known or known.keys().isdisjoint(reference.ids):
+        return None
+    return Groups.of([known.get(utterance, UNKNOWN) for utterance in reference.ids])
+
+
+def _table_beside(reference: Transcripts, layout: _Layout) -> dict[str, str]:
+    """A table of the Kaldi data folder that the reference lies in."""
+    if reference.path is None or os.fspath(reference.path) == "-":
+        return {}
+    path = Path(reference.path).parent / layout.file_name
+    return _read_table(path, layout) if path.is_file() else {}
+
+
+def _read_table(path: StrPath, layout: _Layout) -> dict[str, str]:
+    """The second field of each line, by the first."""
+    table = {}
     for number, line in read_lines(path):
         fields = split_words(line)
-        if len(fields) != 2 or fields[0] in speakers:
-            raise InputError("expected a new utterance id and its speaker.", path, number)
-        speakers[fields[0]] = fields[1]
-    return speakers
-
-
-def _speaker_in(utterance: str) -> str:
-    """The first three characters of a WSJ id; of any other, what comes before `-` or `_`."""
-    if re.fullmatch(r"[0-4]\w\w[a-zA-Z][0-9a-zA-Z]{4}", utterance):
-        return utterance[:3]
-    prefix = re.match(r".+?(?=[-_])", utterance)
-    return prefix[0] if prefix else "all"
+        if len(fields) not in layout.widths or fields[0] in table:
+            raise InputError(f"expected a new utterance id and {layout.meaning}.", path, number)
+        table[fields[0]] = fields[1]
+    return table

@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 
 from bbos_asr.arrays.ragged import Integers, Sequences
 from bbos_asr.errors import InputError
-from bbos_asr.io.files import StrPath
 from bbos_asr.score.alignment import ALIGNERS, DEL, INS, MAX_LENGTH, align
 from bbos_asr.score.alternations import Reading, align_alternations
 from bbos_asr.score.conventions import Conventions, words_parted_by_case
-from bbos_asr.score.speakers import speakers_of
+from bbos_asr.score.speakers import Groups
 from bbos_asr.text.transcripts import Source, Transcripts, read_test_set
 
 log = logging.getLogger(__name__)
@@ -100,11 +99,12 @@ class Score:
         counts = [int(self.words[rows].sum()), *edits, len(errors), int(np.count_nonzero(errors))]
         return ErrorCounts(*counts)
 
-    def by_speaker(self, utt2spk: StrPath | None = None) -> dict[str, ErrorCounts]:
-        rows: dict[str, list[int]] = {}
-        for row, speaker in enumerate(speakers_of(self.reference, utt2spk)):
-            rows.setdefault(speaker, []).append(row)
-        return {speaker: self.counts(rows[speaker]) for speaker in sorted(rows)}
+    def by_group(self, groups: Groups) -> dict[str, ErrorCounts]:
+        """The counts of each speaker or recording."""
+        rows: list[list[int]] = [[] for _ in groups.names]
+        for row, group in enumerate(groups.of_row.tolist()):
+            rows[group].append(row)
+        return dict(zip(groups.names, map(self.counts, rows), strict=True))
 
     @cached_property
     def columns(self) -> Columns:

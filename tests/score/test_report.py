@@ -87,3 +87,57 @@ def test_users_text_stays_text_and_long_lists_are_paged(open_report, tmp_path):
     assert texts(page, "article .S") == [f"{MARKUP} <!--"] * 50
     page.click("#more")
     assert page.locator("article").count() == 70 and page.is_hidden("#more")
+
+
+@pytest.fixture
+def thirteen(tmp_path):
+    """The demo's rows. Each system has one wrong word in fewer utterances than the one before."""
+    names = [f"bbos-plus, shuffled ontology {i}" for i in range(12)]
+    said = {f"{'ab'[i % 2]}-{i}": "A B C D" for i in range(120)}
+    arguments = [write_kaldi(tmp_path / "ref", said)]
+    for number, name in enumerate(names):
+        wrong = dict.fromkeys(list(said)[: 110 - 8 * number], "A X C D")
+        arguments += [write_kaldi(tmp_path / f"{number}/hyp.txt", said | wrong), "--name", name]
+        curve = [{"lm_weight": weight, "wer": 20 - number + weight} for weight in (1, 2)]
+        (tmp_path / f"{number}/tuning.json").write_text(json.dumps({"curve": curve}))
+        (tmp_path / "ppl").write_text('{"ppl": 131.34, "tokens": 1, "vocabulary": "a"}')
+        arguments += ["--ppl", name, tmp_path / "ppl"]
+    return [*arguments, write_kaldi(tmp_path / "0/oracle.txt", said), "--name", "Closest"]
+
+
+def test_thirteen_rows_fit_and_are_told_apart(open_report, thirteen):
+    page = open_report(*thirteen)
+    page.set_viewport_size({"width": 1300, "height": 900})
+    overflows = "nodes => nodes.map((node) => node.scrollWidth - node.clientWidth)"
+    assert page.eval_on_selector_all("html, .scroll", overflows) == [0] * 5
+    assert texts(page, "body > :first-child") == [
+        "The best system is bbos-plus, shuffled ontology 11, at 4.58% WER, which is 18.33 points "
+        "(80.0%) below bbos-plus, shuffled ontology 0, and that gain is real for these 2 speakers."
+    ]
+    colours = [line.get_attribute("stroke") for line in page.locator("polyline").all()]
+    assert len(set(colours)) == len(colours) == 12  # the oracle was not tuned
+    assert page.locator("#changes circle").count() >= 11
+
+
+def test_any_pair_can_be_compared(open_report, thirteen):
+    page = open_report(*thirteen)
+    cell = page.locator("#pairs tr").nth(6).locator("td").nth(4)  # system 5 against system 3
+    assert cell.inner_text() == "−3.33"
+    cell.locator("button").click()
+    assert "ontology 5 against bbos-plus, shuffled ontology 3: −3.33" in page.inner_text("#pair")
+    assert page.inner_text("#count").startswith("16 of 120 utterances")
+    assert texts(page, "#changes .figure")[-1].startswith(
+        "+5.00"
+    )  # system 0, from the new baseline
+
+
+def test_a_whole_call_is_shown_in_passages(open_report, tmp_path):
+    words = [f"w{i}" for i in range(400)]
+    said = write_kaldi(tmp_path / "ref", {"sample_1": words, "sample_2": words})
+    heard = write_kaldi(tmp_path / "hyp", {"sample_1": words, "sample_2": words[:90] + words[91:]})
+    (tmp_path / "names").write_text("W89 W90\nw7\n")
+    page = open_report(said, heard, said, "--phrases", tmp_path / "names")
+    assert texts(page, "article b") == ["sample_2, from word 81"]
+    assert texts(page, "article .D") == ["w90 ∅"]
+    assert [row.split()[0] for row in texts(page, "#speakers tr")[:2]] == ["Recording", "sample_2"]
+    assert texts(page, "#recall tr")[1].endswith("3 of 4 75.0 0")

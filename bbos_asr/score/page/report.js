@@ -1,8 +1,7 @@
+// The page's data, its choice of baseline, and its tables.
 // Users' text enters the page through append() alone, which never reads it as markup.
-const { metric, baseline, ids, systems } = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6bb1", "#888"];
-const PAGE = 50;
+const { counted, metric, baseline, ids, groupTitle, systems, cautions, pairs } = JSON.parse(byId("data").textContent);
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -10,59 +9,60 @@ function fill(node, attributes, children) {
   return node;
 }
 const html = (tag, name, children) => fill(document.createElement(tag), { class: name }, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS(byId("curves").namespaceURI, tag), attributes, children);
 const row = (tag, cells) => html("tr", "", cells.map((cell) => html(tag, "", [cell])));
 const trend = (change) => (change < 0 ? "better" : change > 0 ? "worse" : "");
+const signed = (points) => (points > 0 ? "+" : points < 0 ? "−" : "") + Math.abs(points).toFixed(2);
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 
-// Round ticks around the values, and the map from a value to its place between two pixels.
-function axis(values, from, to) {
-  const low = Math.min(...values), high = Math.max(...values), span = high - low || 1;
-  const unit = 10 ** Math.floor(Math.log10(span / 6));
-  const step = unit * [1, 2, 5, 10].find((factor) => span / (unit * factor) <= 7);
-  const first = Math.floor(low / step), count = Math.max(Math.ceil(high / step) - first, 1);
-  return {
-    ticks: Array.from({ length: count + 1 }, (_, i) => +((first + i) * step).toPrecision(6)),
-    at: (value) => from + ((value / step - first) / count) * (to - from),
-  };
+// A pair's verdict as a class: "better", "worse" or "noise".
+const outcome = ({ verdict }) => verdict.match(/^(better|worse)/)?.[0] ?? "noise";
+const changeText = (pair) => ("change" in pair ? signed(pair.change) : "");
+const intervalText = (pair) => ("low" in pair ? `(${signed(pair.low)} to ${signed(pair.high)})` : "");
+const pairText = (a, b) =>
+  `${systems[a].name} against ${systems[b].name}: ${changeText(pairs[a][b])} ${intervalText(pairs[a][b])}, ${pairs[a][b].verdict}.`;
+
+// One baseline holds for the plot, the speakers and the utterances.
+const chosenBaseline = () => +byId("plotted").value;
+const baselineListeners = [];
+function onBaseline(draw) {
+  baselineListeners.push(draw);
+  draw();
+}
+function chooseBaseline(index) {
+  for (const select of document.querySelectorAll(".baseline")) select.value = index;
+  for (const draw of baselineListeners) draw();
 }
 
-function drawCurves() {
-  const tuned = systems.filter((system) => system.curve.length);
-  if (!tuned.length) return;
-  byId("tuning").hidden = false;
-  const points = tuned.flatMap((system) => system.curve);
-  const x = axis(points.map((p) => p[0]), 64, 660), y = axis(points.map((p) => p[1]), 272, 12);
-  const label = (text, attributes) => svg("text", { "text-anchor": "middle", ...attributes }, text);
-  const plot = byId("curves");
-  for (const tick of y.ticks) {
-    plot.append(svg("line", { x1: 64, x2: 660, y1: y.at(tick), y2: y.at(tick) }));
-    plot.append(label(tick, { x: 56, y: y.at(tick) + 4, "text-anchor": "end" }));
-  }
-  for (const tick of x.ticks) plot.append(label(tick, { x: x.at(tick), y: 292 }));
-  plot.append(label("LM weight", { x: 362, y: 314 }));
-  plot.append(label("Dev WER, %", { transform: "translate(12 142) rotate(-90)" }));
-  tuned.forEach(({ name, curve }, index) => {
-    const colour = COLOURS[index % COLOURS.length];
-    const pen = { stroke: colour, "stroke-width": 2, fill: "none" };
-    const [weight, wer] = curve.reduce((a, b) => (b[1] < a[1] ? b : a));
-    const path = curve.map((point) => `${x.at(point[0])},${y.at(point[1])}`).join(" ");
-    plot.append(svg("polyline", { points: path, ...pen }, svg("title", {}, name)));
-    plot.append(svg("circle", { cx: x.at(weight), cy: y.at(wer), r: 5, ...pen }));
-    const best = html("span", "muted", [` ${wer.toFixed(2)} at ${+weight.toPrecision(3)}`]);
-    const entry = byId("key").appendChild(html("li", "", [name, best]));
-    entry.style.borderColor = colour;
+function drawPairs() {
+  const number = (index) => html("span", "muted", [`${index + 1} `]);
+  const titles = systems.map((system, b) => (systems.length > 6 ? `${b + 1}` : system.name));
+  byId("pairs").append(row("th", ["", ...titles]));
+  systems.forEach((system, a) => {
+    const cells = pairs[a].map((pair, b) => {
+      if (!pair) return "";
+      const button = fill(html("button", outcome(pair), [changeText(pair)]), { title: pairText(a, b) }, []);
+      button.onclick = () => {
+        byId("system").value = a;
+        chooseBaseline(b);
+        byId("words").scrollIntoView();
+      };
+      return button;
+    });
+    const name = html("span", "", systems.length > 6 ? [number(a), system.name] : [system.name]);
+    byId("pairs").append(row("td", [name, ...cells]));
   });
 }
 
-function drawSpeakers() {
-  const rate = ([, words, errors]) => (words ? (100 * errors) / words : 0);
-  const base = systems[baseline].speakers;
-  byId("speakers").append(row("th", ["Speaker", metric == "WER" ? "Words" : "Characters", ...systems.map((s) => s.name)]));
-  for (const i of [...base.keys()].sort((a, b) => rate(base[b]) - rate(base[a]))) {
-    const rates = systems.map(({ speakers }) =>
-      html("span", trend(rate(speakers[i]) - rate(base[i])), [speakers[i][1] ? rate(speakers[i]).toFixed(2) : ""]));
-    byId("speakers").append(row("td", [base[i][0], base[i][1], ...rates]));
+function drawGroups() {
+  const rate = ({ words, errors }) => (words ? (100 * errors) / words : 0);
+  const base = systems[chosenBaseline()].groups;
+  const hardestFirst = [...base.keys()].sort((a, b) => rate(base[b]) - rate(base[a]));
+  const table = byId("speakers");
+  table.replaceChildren(row("th", [groupTitle, capitalised(counted), ...systems.map((system) => system.name)]));
+  for (const i of hardestFirst) {
+    const rates = systems.map(({ groups }) =>
+      html("span", trend(rate(groups[i]) - rate(base[i])), [groups[i].words ? rate(groups[i]).toFixed(2) : ""]));
+    table.append(row("td", [base[i].name, base[i].words, ...rates]));
   }
 }
 
@@ -75,54 +75,20 @@ function drawConfusions() {
   byId("confusions").replaceChildren(...tables);
 }
 
-const errorsIn = (system, i) => system.utterances[i][0].replaceAll("C", "").length;
-const change = (system, i) => errorsIn(system, i) - errorsIn(systems[baseline], i);
+// The system that the page opens on: the best one but the baseline.
+const others = [...systems.keys()].filter((i) => i != baseline);
+const rank = (i) => (systems[i].isOracle ? Number.MAX_VALUE : (pairs[i][baseline].change ?? 0));
+const featured = others.sort((a, b) => rank(a) - rank(b))[0] ?? baseline;
 
-// An utterance is shown if its rank is positive, and the highest comes first.
-const RANKS = {
-  fixed: (system, i) => -change(system, i),
-  broken: change,
-  "with errors": errorsIn,
-  all: () => 1,
-};
-
-// An error stands as the reference's word above the hypothesis's.
-function alignment(system, i) {
-  const [operations, ...sides] = system.utterances[i];
-  const [said, heard] = sides.map((side) => side.split(" "));
-  const word = (text) => html("span", "", [text || "∅"]);
-  const cells = [...operations].map((operation, k) =>
-    operation == "C" ? ` ${said[k]} ` : html("span", `pair ${operation}`, [word(said[k]), word(heard[k])]));
-  return html("div", "alignment", [html("span", "muted", [system.name]), html("div", "", cells)]);
-}
-
-function drawUtterances(limit = PAGE) {
-  const system = systems[byId("system").value], rank = RANKS[byId("show").value];
-  const pair = [...new Set([systems[baseline], system])];
-  const tidy = (text) => text.toLowerCase().trim().replace(/ +/g, " ");
-  const query = tidy(byId("search").value);
-  const matches = (i) =>
-    !query || [ids[i], ...pair.flatMap((s) => s.utterances[i].slice(1))].some((text) => tidy(text).includes(query));
-  const ranks = ids.map((_, i) => rank(system, i));
-  const found = [...ids.keys()].filter((i) => ranks[i] > 0 && matches(i)).sort((a, b) => ranks[b] - ranks[a]);
-  const articles = found.slice(0, limit).map((i) => {
-    const errors = html("span", trend(change(system, i)), [` errors: ${pair.map((s) => errorsIn(s, i)).join(" → ")}`]);
-    return html("article", "", [html("b", "", [ids[i]]), errors, ...pair.map((s) => alignment(s, i))]);
-  });
-  byId("utterances").replaceChildren(...articles);
-  byId("count").textContent = `${found.length} of ${ids.length} utterances. An error shows the reference above the hypothesis:`;
-  byId("more").hidden = found.length <= limit;
-  byId("more").onclick = () => drawUtterances(2 * limit);
-}
-
-for (const select of document.querySelectorAll(".system")) {
+for (const select of document.querySelectorAll(".system, .baseline")) {
   systems.forEach((system, index) => select.add(new Option(system.name, index)));
-  select.value = (baseline + 1) % systems.length;
+  select.value = select.matches(".baseline") ? baseline : featured;
 }
-for (const name of Object.keys(RANKS).slice(systems.length > 1 ? 0 : 2)) byId("show").add(new Option(name));
-for (const id of ["system", "show", "search"]) byId(id).oninput = () => drawUtterances();
+for (const select of document.querySelectorAll(".baseline")) select.oninput = () => chooseBaseline(select.value);
+for (const node of document.querySelectorAll(".several")) node.hidden = systems.length < 2;
+for (const node of document.querySelectorAll(".many")) node.hidden = systems.length < 3;
+byId("groups").hidden = !groupTitle;
 byId("confused").oninput = drawConfusions;
-drawCurves();
-drawSpeakers();
+drawPairs();
 drawConfusions();
-drawUtterances();
+onBaseline(drawGroups);
