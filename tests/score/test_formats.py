@@ -130,6 +130,8 @@ def test_a_file_with_both_sides_needs_no_other(score):
         ("we go\nwe stop\n", "we go\n\n\n", [4, 0, 2, 0]),
         ("we go\n\nwe stop\n", "we go\nuh\nwe stop\n", [4, 0, 0, 1]),
         ("\nwe go\n\nwe stop\n\n", "we go\nwe shop", [4, 1, 0, 0]),
+        ("We go.\n\nWe stop.\n", "we go we shop", [4, 1, 0, 0]),
+        ("Ann Snow fell.\nBob Tea.\n", "snow fell (Ann)\nsea (Bob)", [3, 1, 0, 0]),
         ("ann snow fell\nbob tea\n", "bob tea\nann no fell\n", [3, 1, 0, 0]),
     ],
 )

@@ -14,14 +14,14 @@ def random_recording(name, random):
     """Segments with gaps and overlaps between them, and words that often fall on a boundary."""
     segments, words = [], []
     for channel in "AB":
-        start = 1.0
+        start = 1.37
         for _ in range(25):
             end = start + random.integers(1, 5) / 2
             text = " ".join(random.choice(["a", "B", "c", "(a)", "(d)", "{ b / c d }"], 3))
             text = random.choice([text, "", "IGNORE_TIME_SEGMENT_IN_SCORING"], p=[0.8, 0.1, 0.1])
             segments.append(f"{name} {channel} s{channel} {start:.2f} {end:.2f} <o> {text}\n")
             start = max(start + 0.25, end + random.choice([-0.5, 0, 0, 1]))
-        for at in np.sort(random.choice(int(4 * start) + 8, 70, replace=False)) / 4:
+        for at in np.sort(random.choice(int(4 * start) + 8, 70, replace=False)) / 4 + 0.12:
             duration, word = random.choice([0.2, 0.5, 1.5]), random.choice(list("abcd"))
             words.append(f"{name} {channel} {at:.2f} {duration:.2f} {word}\n")
     return "".join(segments), "".join(words)

@@ -13,6 +13,7 @@ from bbos_asr.io.files import split_words
 from bbos_asr.score.comparison import compare
 from bbos_asr.score.conventions import Conventions
 from bbos_asr.score.details import write_details
+from bbos_asr.score.headline import headline
 from bbos_asr.text.transcripts import read_transcripts
 from bbos_asr.text.transcripts.word_keys import split_lines
 
@@ -104,23 +105,40 @@ def test_keys_are_equal_exactly_when_words_are(text, stem):
     assert len(pairs) == len({word for word, _ in pairs}) == len({key for _, key in pairs})
 
 
+OTHER_FORMS = [
+    "{ a / { b / @ } } c (u1)\n{ @ / d } (u2)\n",
+    "u1 A s 0.0 1.5 <o> (a) { b / c }\nu1 A s 1.5 2.0 ignore_time_segment_in_scoring\n",
+    "u1 A 0.1 0.4 a 0.9\nu1 A 1.6 0.2 b\nu3 B 0.0 0.1 c\n",
+    'path,offset,text,pred_text\nu1.wav,0,"a, b",a\nu1.wav,1.5,c,\n',
+    '{"audio_filepath": "u1.wav", "duration": 2, "text": "A b.", "pred_text": "a 2"}\n',
+    '{"type": "MixedCut", "tracks": [{"cut": {"supervisions": [{"id": "u1", "text": "a"}]}}]}',
+    "u1-0:\tref=['a', 'b']\nu1-0:\thyp=['a']\n",
+    "the a\n\nthe 雪 b\n",
+]
+
+
 def test_fuzzed_files_score_or_fail_cleanly(tmp_path):
-    generator, path, scored = random.Random(0), tmp_path / "fuzz", 0
-    seeds = [*FORMS.values(), "{ a / { b / @ } } c (u1)\n{ @ / d } (u2)\n"]
-    pieces = [bytes([byte]) for byte in b'{}/@() \n"[\xff\0\x1c'] + ["\ufdd0".encode(), b""]
+    generator, path, other, scored = random.Random(0), tmp_path / "fuzz", tmp_path / "other", 0
+    seeds = [*FORMS.values(), *OTHER_FORMS]
+    pieces = [bytes([byte]) for byte in b'{}/@() \n"[\xff\0\x1c,.-9\t'] + ["\ufdd0".encode(), b""]
     for _ in range(400):
         content = bytearray(generator.choice(seeds).encode())
         for _ in range(generator.randint(1, 3)):
             at = generator.randrange(len(content))
             content[at : at + generator.randint(0, 2)] = generator.choice(pieces)
         path.write_bytes(content)
+        other.write_text(generator.choice(seeds))
+        reference, system = generator.choice([(path, path), (path, other), (other, path)])
         unit = generator.choice(["word", "char", "mixed"])
         conventions = Conventions(generator.choice(["kaldi", "sclite"]), "wsj", None, unit)
         try:
-            comparison = compare(path, {"a": path, "b": {}}, conventions)
+            comparison = compare(reference, {"a": system, "b": {}}, conventions)
         except InputError:
             continue
         scored += 1
-        assert comparison.table.rows[1]["del"] == comparison.scores["b"].total.words
+        unheard = comparison.scores["b"]
+        optional = sum(len(reading.unspoken) for reading in unheard.readings.values())
+        assert comparison.table.rows[1]["del"] == unheard.total.words - optional
+        assert headline(comparison) and comparison.recalls
         write_details(comparison.scores["a"], tmp_path / "details")
     assert scored > 50

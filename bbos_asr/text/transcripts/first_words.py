@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, split_words
 from bbos_asr.text.prose import is_formatted
+from bbos_asr.text.transcripts.collection import Transcripts
 from bbos_asr.text.transcripts.formats import HEAD_BYTES
 
 # So many sentences do not all start with different words, each of which is used nowhere else.
@@ -55,18 +56,18 @@ def _is_shaped_as_id(words: list[str]) -> bool:
     return not is_unspaced_sentence and _ID_SHAPE.search(words[0]) is not None
 
 
-def have_ids(files: Sequence[PlainFile], known_ids: Sequence[Collection[str]]) -> list[bool]:
-    """Judge the plain files of one test set together, beside the ids that its other files have."""
+def have_ids(files: Sequence[PlainFile], marked: Sequence[Transcripts]) -> list[bool]:
+    """Judge the plain files of one test set together, beside its files of `marked` formats."""
     verdicts = [file.has_ids() for file in files]
-    if None not in verdicts:
-        return [bool(verdict) for verdict in verdicts]
-    judged = list(zip(files, verdicts, strict=True))
-    known = {name for ids in known_ids for name in ids}
-    known.update(name for file, verdict in judged if verdict for name in file.first_words)
+    if all(verdicts):
+        return [True] * len(files)
+    known = {name for each in marked for name in [*each.ids, *each.recordings.values()]}
+    for file, verdict in zip(files, verdicts, strict=True):
+        known.update(file.first_words if verdict else ())
     if known or False in verdicts:
         return [
-            not known.isdisjoint(file.first_words) if verdict is None else verdict
-            for file, verdict in judged
+            verdict or 2 * len(known.intersection(file.first_words)) > len(file.lines)
+            for file, verdict in zip(files, verdicts, strict=True)
         ]
     first, *others = [file.first_words for file in files if file.lines]
     if others and all(other == first for other in others):

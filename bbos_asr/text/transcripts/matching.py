@@ -61,7 +61,7 @@ def _under_ids_of(reference: Transcripts, hypothesis: Transcripts) -> Transcript
     if not hypothesis or np.array_equal(reference.id_keys, hypothesis.id_keys):
         return hypothesis
     if reference.origin.is_numbered or hypothesis.origin.is_numbered:
-        return _in_order(reference, hypothesis)
+        return None if _are_one_text(reference, hypothesis) else _in_order(reference, hypothesis)
     segments = reference.origin.pieces
     if hypothesis.origin.format == "ctm" and _are_timed_segments(reference):
         heard = timed.words_in_segments(hypothesis.origin.pieces, segments)
@@ -105,6 +105,12 @@ def _are_timed_segments(reference: Transcripts) -> bool:
     return are_timed and reference.origin.format != "ctm"
 
 
+def _are_one_text(*sides: Transcripts) -> bool:
+    """Whether one side has on a single line what the other breaks into several."""
+    lines = sorted(np.count_nonzero(side.word_keys.lengths) for side in sides)
+    return all(side.origin.format == "lines" for side in sides) and lines[0] == 1 < lines[-1]
+
+
 def _in_order(reference: Transcripts, hypothesis: Transcripts) -> Transcripts:
     """Pair parallel lines. Blank ones count, unless the files only match without them."""
     said, heard = (np.flatnonzero(side.word_keys.lengths) for side in (reference, hypothesis))
@@ -116,7 +122,7 @@ def _in_order(reference: Transcripts, hypothesis: Transcripts) -> Transcripts:
         raise InputError(
             f"this has {len(hypothesis):,} utterances and the reference {len(reference):,}, and "
             "without ids they can only be paired in order. Give each utterance one line, which "
-            "is blank if it has no words, or start each line with an id.",
+            "is blank if it has no words. If each file is one recording, give it one line.",
             hypothesis.path,
         )
     pairs = zip(heard.tolist(), said.tolist(), strict=True)
@@ -177,9 +183,12 @@ def _other_names(transcripts: Transcripts) -> Iterator[tuple[str, int]]:
 
 
 def _segments(transcripts: Transcripts) -> Sequence[Utterance]:
-    """Where each utterance lies. Without times, each is a recording of its own."""
-    if transcripts.origin.pieces and transcripts.origin.format != "ctm":
-        return transcripts.origin.pieces
+    """Where each utterance lies. Parallel lines are one recording, and Kaldi text one a line."""
+    origin = transcripts.origin
+    if origin.format == "lines":
+        return [line._replace(recording="1") for line in origin.pieces]
+    if origin.pieces and origin.format != "ctm":
+        return origin.pieces
     return [Utterance(name, row + 1, "") for row, name in enumerate(transcripts.ids)]
 
 

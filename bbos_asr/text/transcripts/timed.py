@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.text.transcripts import trn
@@ -126,9 +128,11 @@ def words_in_segments(words: Sequence[Utterance], segments: Sequence[Utterance])
             continue
         said, place = segments_of[name], 0
         shares: list[list[str]] = [[] for _ in said]
+        # sclite rounds the ends to single precision, which settles a word that lies right on one.
+        ends = np.array([segment.end for segment in said], np.float32).tolist()
         for word in heard:
-            middle = round((word.start + (word.end or 0)) / 2, 6)
-            while place < len(said) - 1 and middle >= (said[place].end or 0):
+            middle = (word.start + (word.end or 0)) / 2
+            while place < len(said) - 1 and middle >= ends[place]:
                 place += 1
             shares[place].append(word.text or "")
         for segment, share in zip(said, shares, strict=True):
