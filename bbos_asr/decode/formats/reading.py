@@ -43,7 +43,8 @@ _KALDI_TEXT = re.compile(
 _SCP_LINE = re.compile(r"\s*\S+[ \t]+[^\n]+:\d+[ \t\r]*(?:\n|\Z)")
 _EXPECTED = (
     "Give a Kaldi lattice archive or decode folder, SLF files, a k2 .pt file, "
-    "an ESPnet inference folder, or a table with the header `utterance score text`."
+    "an ESPnet inference folder, a table with the header `utterance score text`, "
+    "or lists as JSON or in the forms of Moses, SRILM or NeMo."
 )
 
 
@@ -137,7 +138,8 @@ def _read_folder(folder: Path, table: SymbolTable) -> Iterator[Lattices]:
         return
     kinds = {path: _kind_in_folder(path) for path in files}
     kinds = _without_text_copies(kinds)
-    found = {kind for kind in kinds.values() if kind in _LATTICE_KINDS} or {"table"}
+    found = {kind for kind in kinds.values() if kind in _LATTICE_KINDS}
+    found = found or {next((kind for kind in lists.KINDS if kind in kinds.values()), "table")}
     if len(found) > 1:
         raise InputError(
             f"this folder mixes {' and '.join(sorted(found))} lattices. "
@@ -145,6 +147,11 @@ def _read_folder(folder: Path, table: SymbolTable) -> Iterator[Lattices]:
             folder,
         )
     chosen = [path for path, kind in kinds.items() if kind in found]
+    if found == {"srilm"}:  # where an empty file is an utterance without words
+        is_empty = {
+            path for path in files if path.suffix == chosen[0].suffix and not path.stat().st_size
+        }
+        chosen = sorted({*chosen, *is_empty}, key=_natural_order)
     yield from _read_files(chosen, min(found), table)
 
 
@@ -184,11 +191,10 @@ def _kind(path: Path) -> str | None:
         raise InputError("the lines here end in CR alone. Convert it with `tr '\\r' '\\n'`.", path)
     if _SLF_LINE.search(text) and not text.startswith("#!"):
         return "slf"
-    if any(lists.is_table_header(line) for line in text.split("\n", 10)[:10] if line):
-        return "table"
-    if _KALDI_TEXT.match(text[:4096]):
+    kind_of_lists = lists.kind_of_lists(text)
+    if kind_of_lists != "table" and _KALDI_TEXT.match(text[:4096]):
         return "kaldi"
-    return "scp" if _SCP_LINE.match(text) or ".scp" in path.suffixes else None
+    return kind_of_lists or ("scp" if _SCP_LINE.match(text) or ".scp" in path.suffixes else None)
 
 
 def holds_lattices(path: Path) -> bool:
@@ -225,9 +231,7 @@ def _read_files(paths: Sequence[Path], kind: str, table: SymbolTable) -> Iterato
         for name in names:
             yield from in_batches(k2.from_tensors(read_tensors(name), table, name))
     else:
-        system = lists.system_of_tables(names)
-        for name in names:
-            yield from lists.make_lists(lists.read_table(name), table, name, system=system)
+        yield from lists.read_list_files(names, kind, table)
 
 
 def _read_archive_file(name: str, table: SymbolTable) -> Iterator[Lattices]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
@@ -20,6 +21,9 @@ from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.decode.search.nbest import MAX_PATHS, check_list_size
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
+from bbos_asr.text.transcripts import id_from_name
+
+_ENDINGS = re.compile(r"(?<=.)(\.(nbest|score|jsonl?|tsv|txt))*(\.(gz|bz2|xz|zst))?$")
 
 
 class Hypothesis(NamedTuple):
@@ -102,6 +106,11 @@ def lists_of(
     return Lattices(
         ids, *layout.graph, sorted_arcs, words, labels, no_frames, origin, are_lists=True
     )
+
+
+def id_of_file(path: str) -> str:
+    """The id of the one utterance that a file holds: its name, without the format's endings."""
+    return id_from_name(_ENDINGS.sub("", Path(path).name))
 
 
 def finite_number(text: str, path: str | Path, line: int) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -16,6 +16,10 @@ from bbos_asr.decode.lattice.origin import System
 from bbos_asr.decode.search.paths import list_entries
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import read_lines
+
+_SCORE_TITLE = re.compile(r"(?:(?P<name>.*?)_)?(?P<unit>cost|score|log_?prob)")
+# These are surely scores, and to pass one over would give a wrong result.
+_TITLES_WITHOUT_A_SIGN = frozenset(["acoustic", "am", "graph", "lm"])
 
 
 def _split_row(line: str, header: str, path: str, number: int) -> list[str]:
@@ -34,32 +38,50 @@ def is_table_header(line: str) -> bool:
     return {"utterance", "text"} <= set(re.split(r'[\s,;"]+', line.lower())) and line[0] != "#"
 
 
+def score_columns(titles: Sequence[str], path: str, line: int) -> dict[str, tuple[int, float]]:
+    """For each cost, the place of the title that holds it, and the sign that makes it a cost.
+
+    Other titles, such as `speaker` or `duration`, are passed over.
+    """
+    columns: dict[str, tuple[int, float]] = {}
+    for place, title in enumerate(titles):
+        found = _SCORE_TITLE.fullmatch(title)
+        name = found and (found["name"] or ACOUSTIC)
+        if name in columns or title in _TITLES_WITHOUT_A_SIGN:
+            raise InputError(
+                f"name the column {title!r} once, as NAME_score if higher is better "
+                "or as NAME_cost if lower is.",
+                path,
+                line,
+            )
+        if found and name:
+            columns[name] = place, 1.0 if found["unit"] == "cost" else -1.0
+    if len(columns) == 1:
+        return {ACOUSTIC: next(iter(columns.values()))}
+    if ACOUSTIC not in columns:
+        raise InputError(
+            "expected the recogniser's score as `score` or `acoustic_score`, or its cost as "
+            "`acoustic_cost`.",
+            path,
+            line,
+        )
+    return columns
+
+
 def read_table(path: str) -> Iterator[Hypothesis]:
     """Rows under a header with `utterance`, `text`, and columns `NAME_cost` or `NAME_score`."""
     lines = read_lines(path)
     number, header = next((each for each in lines if is_table_header(each[1])), (1, ""))
     names = [name.lower() for name in _split_row(header, header, path, number)]
-    columns: dict[str, tuple[int, float]] = {}
-    for place, title in enumerate(names):
-        name, _, unit = title.rpartition("_")
-        if title in ("utterance", "text", "rank", ""):
-            continue
-        if unit not in ("cost", "score") or (name or ACOUSTIC) in columns:
-            raise InputError(
-                f"name the column {title!r} once, as NAME_score if higher is better "
-                "or as NAME_cost if lower is.",
-                path,
-                number,
-            )
-        columns[name or ACOUSTIC] = place, 1.0 if unit == "cost" else -1.0
-    if len(columns) == 1:
-        columns = {ACOUSTIC: next(iter(columns.values()))}
-    if ACOUSTIC not in columns or not {"utterance", "text"} <= set(names):
+    if not {"utterance", "text"} <= set(names):
         raise InputError("expected the columns utterance, acoustic_cost and text.", path, number)
+    columns = score_columns(names, path, number)
+    needed = 1 + max(names.index("utterance"), *(place for place, _ in columns.values()))
     id_place, text_place = names.index("utterance"), names.index("text")
     for number, line in lines:
         cells = _split_row(line, header, path, number)
-        cells += [""] * (len(cells) == text_place == len(names) - 1)
+        if len(cells) >= needed:  # empty cells at the end of a row leave no trace
+            cells += [""] * (len(names) - len(cells))
         if line == header or not any(cells):
             continue
         if len(cells) != len(names):
@@ -77,11 +99,13 @@ def system_of_columns(has_graph_costs: bool, has_lm_column: bool) -> System | No
     return None if has_lm_column else System.END_TO_END
 
 
-def system_of_tables(paths: Sequence[str]) -> System | None:
+def system_of_tables(
+    paths: Sequence[str], read: Callable[[str], Iterator[Hypothesis]]
+) -> System | None:
     """What the tables of one input say as a whole. A graph column of zeros counts as none."""
     has_graph_costs = has_lm_column = False
     for path in paths:
-        rows = read_table(path)
+        rows = (row for row in read(path) if row.costs)
         if (first := next(rows, None)) is None:
             continue
         has_lm_column |= LM in first.costs
