@@ -33,7 +33,7 @@ from bbos_asr.io.inputs import Inputs
 from bbos_asr.io.result_folder import result_folder
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
-from bbos_asr.text.transcripts import read_transcripts, references_under
+from bbos_asr.text.transcripts import read_transcripts, references_for
 
 if TYPE_CHECKING:
     from bbos_asr.decode.tuning.tuner import Tuned
@@ -153,7 +153,8 @@ def _tuned(
     said = read_transcripts(development.references)
     batches = list(rescorer.read(development.source, system=origin.system))
     ids = [name for batch in batches for name in batch.ids]
-    by_id = references_under(said, ids) if said.origin.is_numbered else dict(said)
+    has_these_ids = not said.origin.is_numbered and any(name in said for name in ids)
+    by_id = dict(said) if has_these_ids else references_for(development.references, ids)
     references = references_like(by_id, batches, rescorer.normalize)
     check_fit(batches[0], rescorer, weights)
     check_references(batches[0], references, "--tune-ref")
