@@ -146,6 +146,7 @@ def test_extra_scores_and_silent_utterances(tmp_path):
         ("NBestList2.0\n(-3) a b\n", ":2: expected `.score. words`"),
         ("a\t-1.0\nb\t-2.0\nc\t-1.0\n", "where one utterance's entries end"),
         ("utterance score lm text\nu1 -1 -2 a\n", "name the column 'lm'"),
+        ("utterance score text speaker\nu1 -1 a b ann\n", "put the text last"),
         ("utterance speaker text\nu1 ann a\n", "expected the recogniser's score"),
     ],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def kind_of_lists(head: str) -> str | None:
 def read_list_files(paths: Sequence[str], kind: str, table: SymbolTable) -> Iterator[Lattices]:
     """Files of one kind, which are one input."""
     if kind == "table":
-        system = system_of_tables(paths, read_table)
+        system = system_of_tables(paths, partial(read_table, quiet=True))
         for path in paths:
             yield from make_lists(read_table(path), table, path, system=system)
         return

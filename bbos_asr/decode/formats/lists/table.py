@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -17,9 +18,11 @@ from bbos_asr.decode.search.paths import list_entries
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import read_lines
 
+log = logging.getLogger(__name__)
+
 _SCORE_TITLE = re.compile(r"(?:(?P<name>.*?)_)?(?P<unit>cost|score|log_?prob)")
-# These are surely scores, and to pass one over would give a wrong result.
-_TITLES_WITHOUT_A_SIGN = frozenset(["acoustic", "am", "graph", "lm"])
+# A column that is named after a model is surely a score, and must not be passed over.
+_SCORE_WITHOUT_A_SIGN = re.compile(r"acoustic|am|graph|ctc|ngram|neural|nll|\w*lm\d*|\w*gpt[\w-]*")
 
 
 def _split_row(line: str, header: str, path: str, number: int) -> list[str]:
@@ -47,7 +50,7 @@ def score_columns(titles: Sequence[str], path: str, line: int) -> dict[str, tupl
     for place, title in enumerate(titles):
         found = _SCORE_TITLE.fullmatch(title)
         name = found and (found["name"] or ACOUSTIC)
-        if name in columns or title in _TITLES_WITHOUT_A_SIGN:
+        if name in columns or _SCORE_WITHOUT_A_SIGN.fullmatch(title):
             raise InputError(
                 f"name the column {title!r} once, as NAME_score if higher is better "
                 "or as NAME_cost if lower is.",
@@ -68,7 +71,7 @@ def score_columns(titles: Sequence[str], path: str, line: int) -> dict[str, tupl
     return columns
 
 
-def read_table(path: str) -> Iterator[Hypothesis]:
+def read_table(path: str, quiet: bool = False) -> Iterator[Hypothesis]:
     """Rows under a header with `utterance`, `text`, and columns `NAME_cost` or `NAME_score`."""
     lines = read_lines(path)
     number, header = next((each for each in lines if is_table_header(each[1])), (1, ""))
@@ -76,8 +79,14 @@ def read_table(path: str) -> Iterator[Hypothesis]:
     if not {"utterance", "text"} <= set(names):
         raise InputError("expected the columns utterance, acoustic_cost and text.", path, number)
     columns = score_columns(names, path, number)
-    needed = 1 + max(names.index("utterance"), *(place for place, _ in columns.values()))
     id_place, text_place = names.index("utterance"), names.index("text")
+    if names[-1] != "text" and not re.search("[\t,;]", header):
+        raise InputError("part the columns with tabs, or put the text last.", path, number)
+    filled = {id_place, *(place for place, _ in columns.values())}
+    others = [name for at, name in enumerate(names) if name and at not in {*filled, text_place}]
+    if others and not quiet:
+        log.info("%s: these columns are not taken for scores: %s.", path, ", ".join(others))
+    needed = 1 + max(filled)
     for number, line in lines:
         cells = _split_row(line, header, path, number)
         if len(cells) >= needed:  # empty cells at the end of a row leave no trace
