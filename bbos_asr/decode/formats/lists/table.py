@@ -50,7 +50,7 @@ def score_columns(titles: Sequence[str], path: str, line: int) -> dict[str, tupl
     for place, title in enumerate(titles):
         found = _SCORE_TITLE.fullmatch(title)
         name = found and (found["name"] or ACOUSTIC)
-        if name in columns or _SCORE_WITHOUT_A_SIGN.fullmatch(title):
+        if name in columns or (not found and _SCORE_WITHOUT_A_SIGN.fullmatch(title)):
             raise InputError(
                 f"name the column {title!r} once, as NAME_score if higher is better "
                 "or as NAME_cost if lower is.",
