@@ -10,7 +10,6 @@ from typing import Any
 
 from bbos_asr.decode.pretrained.checkpoint import SAFE_WEIGHTS, Checkpoint
 from bbos_asr.errors import InputError, is_out_of_memory, require
-from bbos_asr.parallel import available_cores
 
 # Before this release, even `torch.load(weights_only=True)` could be made to run code.
 _FIRST_SAFE_TORCH = "2.6"
@@ -29,7 +28,6 @@ def load_network(checkpoint: Checkpoint, auto_class: str, role: str, device: str
     """
     torch = require("torch", "neural")
     target = _checked_device(device)
-    torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
     checkpoint.fetch(may_unpickle=torch.__version__ >= _FIRST_SAFE_TORCH)
     network, report = load_part(
         checkpoint,
@@ -54,11 +52,19 @@ def load_network(checkpoint: Checkpoint, auto_class: str, role: str, device: str
 def load_part(checkpoint: Checkpoint, auto_class: str, role: str, **options: Any) -> Any:
     """What a class such as `AutoTokenizer` loads from a checkpoint that has been fetched."""
     transformers = require("transformers", "neural")
+    with used_as(role, checkpoint):
+        return getattr(transformers, auto_class).from_pretrained(
+            str(checkpoint.folder), trust_remote_code=False, local_files_only=True, **options
+        )
+
+
+@contextmanager
+def used_as(role: str, checkpoint: Checkpoint) -> Iterator[None]:
+    """Turn what goes wrong in loading a model, or in first running it, into one message."""
+    transformers = require("transformers", "neural")
     try:
         with _quiet(transformers.logging):
-            return getattr(transformers, auto_class).from_pretrained(
-                str(checkpoint.folder), trust_remote_code=False, local_files_only=True, **options
-            )
+            yield
     except Exception as error:  # each architecture and tokenizer fails in its own way
         if is_out_of_memory(error):
             raise
@@ -66,7 +72,7 @@ def load_part(checkpoint: Checkpoint, auto_class: str, role: str, **options: Any
             fault = "the model needs code from its own repository, which is never run"
         else:
             reason = str(error).strip().partition("\n")[0].rstrip(".")
-            fault = f"transformers {transformers.__version__} cannot load this as {role} ({reason})"
+            fault = f"transformers {transformers.__version__} cannot run this as {role} ({reason})"
         raise InputError(f"{fault}. Name another model.", checkpoint.name) from error
 
 

@@ -32,3 +32,46 @@ def save_ctc_model(folder, seed=0, **settings):
     transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json")).save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor(do_normalize=False).save_pretrained(folder)
     return network
+
+
+_SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+LM_SETTINGS = {
+    "gpt2": _SMALL,
+    "llama": _SMALL | {"intermediate_size": 16},
+    "gpt_neox": _SMALL | {"intermediate_size": 16},
+    "opt": _SMALL | {"ffn_dim": 16, "word_embed_proj_dim": 16, "init_std": 0.5},
+    "bloom": _SMALL,
+    "rwkv": {"hidden_size": 16, "num_hidden_layers": 2},
+    "bert": _SMALL | {"intermediate_size": 16},
+}
+
+
+def save_causal_lm(folder, kind="gpt2", seed=0, **settings):
+    """A model whose tokens are the printable ASCII characters, after a start token."""
+    import tokenizers
+    import torch
+    import transformers
+
+    characters = {chr(code): code - 31 for code in range(32, 127)}
+    spelling = tokenizers.Tokenizer(tokenizers.models.BPE({"<|start|>": 0} | characters, []))
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=spelling, bos_token="<|start|>"
+    )
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=96, initializer_range=0.5, **LM_SETTINGS[kind] | settings
+    )
+    torch.manual_seed(seed)
+    network = transformers.AutoModelForCausalLM.from_config(config).eval()
+    network.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return network, tokenizer
+
+
+def log_prob(network, tokenizer, text):
+    """The plain way: one text, read whole."""
+    import torch
+
+    tokens = [tokenizer.bos_token_id, *tokenizer(text, add_special_tokens=False)["input_ids"]]
+    with torch.no_grad():
+        logits = network(torch.tensor([tokens])).logits[0]
+    return logits.log_softmax(-1)[range(len(tokens) - 1), tokens[1:]].sum().item()

@@ -118,7 +118,7 @@ class AcousticModel:
         return cached(f"{self._cache}/{key[:2]}/{key}", compute)["log"].astype(np.float32)
 
     def _describe(self) -> Arrays:
-        return {"json": np.array([json.dumps(self._network.outputs())])}
+        return {"json": np.array([json.dumps(self._network.outputs)])}
 
     @functools.cached_property
     def _network(self) -> Network:

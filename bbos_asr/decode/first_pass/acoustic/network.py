@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bbos_asr.decode.pretrained.checkpoint import Checkpoint
-from bbos_asr.decode.pretrained.loading import load_network, load_part
+from bbos_asr.decode.pretrained.loading import load_network, load_part, used_as
 from bbos_asr.errors import require
 
 _ROLE = "a CTC model"
@@ -30,7 +30,9 @@ class Network:
         self._network = load_network(checkpoint, "AutoModelForCTC", _ROLE, device)
         self._features = load_part(checkpoint, "AutoFeatureExtractor", _ROLE)
         self._tokenizer = load_part(checkpoint, "AutoTokenizer", _ROLE)
-        self._rate = self._features.sampling_rate
+        with used_as(_ROLE, checkpoint):
+            self._rate = self._features.sampling_rate
+            self.outputs = self._probed_outputs()
 
     def log_posteriors(self, samples: NDArray[np.float32], rate: int) -> NDArray[np.float32]:
         """Frames × tokens for one window. A batch's padding would change some models' output."""
@@ -45,7 +47,7 @@ class Network:
             logits = self._network(**inputs.to(self._network.device)).logits[0]
             return logits.log_softmax(-1).cpu().numpy()
 
-    def outputs(self) -> Outputs:
+    def _probed_outputs(self) -> Outputs:
         """Found by running on silence, since each architecture states its stride differently."""
         silence = np.zeros(round(_PROBE_SECONDS * self._rate), np.float32)
         short, long = (self.log_posteriors(np.tile(silence, n), self._rate) for n in (1, 2))
