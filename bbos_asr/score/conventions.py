@@ -94,8 +94,7 @@ class Conventions:
         if unit == "auto":
             unit = _unit_for(reference)
         if normalize == "auto":
-            is_prose = any(is_formatted(side.sample) for side in [reference, *hypotheses])
-            if not is_prose or self.ignore_case is False:
+            if self.ignore_case is False or not _any_is_formatted([reference, *hypotheses]):
                 normalize = "none"
             else:
                 normalize = "english" if is_english(reference.sample) else "basic"
@@ -152,6 +151,15 @@ class Conventions:
     @property
     def _normalizes(self) -> bool:
         return self.normalize not in ("auto", "none")
+
+
+def _any_is_formatted(sides: Sequence[Transcripts]) -> bool:
+    """Curly apostrophes are formatting too, where another file has straight ones."""
+    if any(is_formatted(side.sample) for side in sides):
+        return True
+    curly = [not side.text.isascii() and "’" in "".join(side.sample) for side in sides]
+    others = [side for side, is_curly in zip(sides, curly, strict=True) if not is_curly]
+    return any(curly) and any("'" in "".join(side.sample) for side in others)
 
 
 def _unit_for(reference: Transcripts) -> str:

@@ -9,6 +9,8 @@ import functools
 import re
 from collections.abc import Callable
 
+from bbos_asr.errors import InputError
+
 _ELLIPSIS = re.compile(r"…|\.{2,}")
 
 
@@ -19,7 +21,12 @@ def leaderboard_form(utterance: str, english: bool = True) -> str:
     """
     # The library would count "it’s" and "it's" apart, and keep a dot of a closing "..." as a word.
     tidy = " ".join(_ELLIPSIS.sub(" ", utterance.replace("’", "'")).split())
-    return " ".join(_normalizer(english)(tidy).split())
+    try:
+        return " ".join(_normalizer(english)(tidy).split())
+    except (AssertionError, ValueError) as error:  # Python reads at most 4,300 digits
+        raise InputError(
+            f"{tidy[:40]!r}... has too long a number to normalise. Give --normalize none."
+        ) from error
 
 
 @functools.cache

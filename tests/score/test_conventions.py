@@ -34,6 +34,7 @@ def scored(said, heard, **conventions):
         ("山上 的 雪 很 厚", "山上的雪，很厚。", 0, 6, "basic", "CER"),
         ("ゆきが降った", "ゆきは降った", 1, 6, "none", "CER"),
         ("打开 window 看雪", "打开widow看 雪", 1, 5, "none", "MER"),
+        ("we didn’t stop", "we didn't stop", 0, 4, "english", "WER"),
         ("SNOW FELL", "snow fall", 1, 2, "none", "WER"),
     ],
 )

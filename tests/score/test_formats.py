@@ -105,6 +105,12 @@ def test_each_form_gives_references_and_text_to_train_on(form, tmp_path):
     assert (format is None) == (form in ("kaldi", "lines"))
 
 
+@pytest.mark.parametrize("form", ["lines", "stm", "nemo", "csv"])
+def test_a_no_break_space_parts_words(form, score):
+    said = {name: words.replace(" ", "\u00a0") for name, words in SAID.items()}
+    assert score(FORMS[form](said), FORMS["kaldi"](HEARD)) == COUNTS
+
+
 def test_a_file_with_both_sides_needs_no_other(score):
     nemo = json_lines(
         lambda n, w: {"audio_filepath": f"{n}.wav", "text": w, "pred_text": HEARD[n]}, SAID
@@ -216,6 +222,8 @@ def test_manifest_rows_need_no_text(tmp_path):
     ("said", "heard", "message"),
     [
         ('#!MLF!#\n"*/u1.lab"\nTEA\n.\n', "u1 TEA", "HTK MLF"),
+        ('# dev\n{"text": "a"}\n{"text": "b"}', "u1 a", "file0:1: expected a lhotse"),
+        ("u1 Nine.", f"u1 a {'9' * 5000}", "too long a number"),
         ("u1 tea was cold", "u1 7 12 3", "int2sym.pl"),
         ("we go\nwe stop\nwe ski", "we go\nwe ski", "2 utterances and the reference 3"),
         ("id,text\nu1,tea, cold\n", "u1 tea", "file0:2: this row has 3 cells"),

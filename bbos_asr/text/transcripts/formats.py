@@ -32,7 +32,9 @@ def marked_format(head: bytes, path: StrPath) -> str | None:
             "Write each utterance on one line: its id, and then its words.",
             path,
         )
-    if manifests.JSON_START.match(text):
+    lines = [line for line in map(str.strip, text.split("\n")) if line and line[:2] != ";;"]
+    lines = lines[:_TELLING_LINES]
+    if manifests.JSON_START.match(text) or _most(lines, manifests.JSON_START.match):
         return "JSON"
     suffixes = [suffix.lower() for suffix in Path(path).suffixes[-2:]]
     for format in ("trn", "stm", "ctm"):
@@ -40,8 +42,6 @@ def marked_format(head: bytes, path: StrPath) -> str | None:
             return format
     if ".csv" in suffixes or manifests.find_header(text, path):
         return "table"
-    lines = [line for line in map(str.strip, text.split("\n")) if line and line[:2] != ";;"]
-    lines = lines[:_TELLING_LINES]
     if _most(lines, recogs.LINE.fullmatch):
         return "recogs"
     for format, pattern in (("ctm", timed.CTM_LINE), ("stm", timed.STM_LINE)):
@@ -80,10 +80,10 @@ def parse(text: bytes, path: StrPath, format: str, hypotheses: bool) -> Transcri
 def parse_pieces(text: str, path: StrPath, format: str, hypotheses: bool) -> list[Utterance]:
     """The lines, rows, segments or timed words of a file, with the wanted side as their text."""
     if format == "lines":
-        lines = enumerate(text.removesuffix("\n").split("\n"), 1)
+        lines = enumerate(with_plain_blanks(text).removesuffix("\n").split("\n"), 1)
         return [Utterance("", number, trn.without_sphinx_marks(line)) for number, line in lines]
     if format == "stm":
-        return timed.parse_stm(text, path, alternations=not hypotheses)
+        return timed.parse_stm(with_plain_blanks(text), path, alternations=not hypotheses)
     if format == "ctm":
         return timed.parse_ctm(text, path)
     rows = parse_rows(text, path, format)
@@ -92,6 +92,8 @@ def parse_pieces(text: str, path: StrPath, format: str, hypotheses: bool) -> lis
     for row in rows:
         if (words := row.predicted if takes_predicted else row.text) is None:
             raise InputError(_lack(format, takes_predicted), path, row.line)
+        if format == "table" or row.audio:  # lhotse, like Kaldi, keeps a no-break space in its word
+            words = with_plain_blanks(words)
         pieces.append(row._replace(text=trn.INVISIBLE.sub("", words)))
     return pieces
 
@@ -101,6 +103,11 @@ def parse_rows(text: str, path: StrPath, format: str | None) -> list[Utterance]:
     if format not in _MANIFEST_PARSERS:
         raise InputError("expected a manifest: JSON lines, or CSV or TSV with a header.", path)
     return _MANIFEST_PARSERS[format](text, path)
+
+
+def with_plain_blanks(text: str) -> str:
+    """No-break and other wide spaces as plain ones."""
+    return text if text.isascii() else re.sub(r"[^\S\n]", " ", text)
 
 
 def _lack(format: str, takes_predicted: bool) -> str:

@@ -121,6 +121,7 @@ def _loaded_folder(folder: Path) -> _File | Transcripts:
         words, name = _read_utf8(file).decode(), id_from_name(file.stem)
         if suffix == ".json":
             words = " ".join(formats.sentences_in(words, file, "JSON"))
+        words = formats.with_plain_blanks(words)
         recordings.append(Utterance(name, 1, words, recording=name))
     return Transcripts.from_utterances(recordings, Origin(folder, "folder", recordings))
 
