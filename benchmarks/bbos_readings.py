@@ -78,7 +78,8 @@ def controls(links: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
 
 if __name__ == "__main__":
     text, dev_text, vocabulary = sys.argv[1:]
-    inputs = read_inputs(text, dev_text, 3, read_vocabulary(vocabulary), None, None, Workers())
+    words = read_vocabulary(vocabulary)
+    _, links, dev = read_inputs(text, dev_text, 3, words, "auto", None, None, Workers())
     for models in (readings, controls):
-        for title, model in models(*inputs):
-            print(f"{perplexity(model, inputs[1]).ppl:.3f}  {title}", flush=True)
+        for title, model in models(links, dev):
+            print(f"{perplexity(model, dev).ppl:.3f}  {title}", flush=True)

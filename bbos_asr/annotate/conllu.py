@@ -6,6 +6,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -106,7 +107,9 @@ def _parse(block: bytes, first_line: int, path: StrPath) -> Treebank | None:
         raise InputError("the heads form a cycle. One token must have HEAD 0.", path, line)
     values = [block[start:end].decode() for start, end in spans[:strings].tolist()]
     offsets = np.append(np.flatnonzero(rows[_POSITION] == 1), count)
-    columns = {name: Column.of(rows[row], values) for row, name in enumerate(COLUMNS)}
+    columns: dict[str, Any] = {
+        name: Column.of(rows[row], values) for row, name in enumerate(COLUMNS)
+    }
     words = Treebank(offsets, head=head, **columns)
     firsts = np.flatnonzero(rows[_SURFACE] != _INSIDE_RANGE)
     if len(firsts) == count:

@@ -11,7 +11,10 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from bbos_asr.annotate.conllu import looks_like_conllu, read_conllu, write_conllu
 from bbos_asr.annotate.parser import Parser
@@ -19,6 +22,7 @@ from bbos_asr.annotate.treebank import Treebank, concatenate
 from bbos_asr.errors import BbosError, InputError
 from bbos_asr.io.files import StrPath, cache_dir, open_bytes, split_words
 from bbos_asr.io.inputs import Inputs
+from bbos_asr.kernel import Ints
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 from bbos_asr.resources import DEFAULT_PARSER, spacy_folder
@@ -83,8 +87,9 @@ def load_treebank(
             return read_conllu(source)
         lines = list((normalizer or Normalizer()).apply(text_lines(source), path))
     cached = cache_dir() / "annotations" / f"{_digest(lines, parser)}.conllu.gz"
+    document_starts = _document_starts(lines)
     if cached.is_file():
-        return read_conllu(cached)
+        return replace(read_conllu(cached), document_starts=document_starts)
     log.info("Annotating %s", path)
     shards = list(_shards(lines, path))
     del lines
@@ -93,7 +98,14 @@ def load_treebank(
         write_conllu(treebank, cached)
     except (OSError, BbosError) as error:
         log.warning("the annotations are not kept for next time (%s)", error)
-    return treebank
+    return replace(treebank, document_starts=document_starts)
+
+
+def _document_starts(lines: Iterable[str]) -> Ints:
+    """The sentences, but for the first, that follow a line without words."""
+    has_words = np.array([line.strip() not in ("", "<s> </s>") for line in lines], np.bool_)
+    follows_blank = np.append(False, ~has_words[:-1])
+    return np.flatnonzero(follows_blank[has_words][1:]) + 1
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,7 @@ class Treebank:
     `head` is the index of a token's governor among all tokens, or `ROOT` (-1); the heads form no
     cycle. A missing annotation is `_`. Tokens are the text's own, so a contraction is one token
     whose `xpos` joins the tags of its pieces: DON'T is `VBP+RB`, and FATHER'S is `NN+POS`.
+    `document_starts` are the sentences that followed a blank line in plain text.
     """
 
     offsets: Ints
@@ -57,6 +59,7 @@ class Treebank:
     feats: Column
     deprel: Column
     head: Ints
+    document_starts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @property
     def sentences(self) -> int:
@@ -77,7 +80,7 @@ class Treebank:
         shift = np.repeat(self.offsets[:-1][sentences] - offsets[:-1], lengths)
         tokens = np.arange(offsets[-1]) + shift
         head = np.where(self.head[tokens] == ROOT, ROOT, self.head[tokens] - shift)
-        columns = {name: _take(getattr(self, name), tokens) for name in COLUMNS}
+        columns: dict[str, Any] = {name: _take(getattr(self, name), tokens) for name in COLUMNS}
         return Treebank(offsets, head=head.astype(np.int32), **columns)
 
 
@@ -92,10 +95,13 @@ def concatenate(treebanks: Iterable[Treebank]) -> Treebank:
         return parts[0]
     starts = np.cumsum([0, *(part.tokens for part in parts)]).tolist()
     placed = list(zip(parts, starts, strict=False))
+    columns: dict[str, Any] = {
+        name: Column.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS
+    }
     return Treebank(
         np.concatenate([[0], *(part.offsets[1:] + start for part, start in placed)]),
         head=np.concatenate([np.where(p.head == ROOT, p.head, p.head + s) for p, s in placed]),
-        **{name: Column.concatenate([getattr(p, name) for p in parts]) for name in COLUMNS},
+        **columns,
     )
 
 

@@ -9,9 +9,6 @@ import click
 from bbos_asr.cli._options import INPUT_TEXT, Command, normalize_option, workers_options
 from bbos_asr.cli.train._options import order_option, vocabulary_option
 
-dev_option = click.option(
-    "--dev", type=INPUT_TEXT, required=True, help="Held-out plain text to tune on."
-)
 ontology_option = click.option(
     "--ontology",
     multiple=True,

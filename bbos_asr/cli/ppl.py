@@ -15,6 +15,11 @@ from bbos_asr.text.normalizer import Normalize
     type=click.Choice(["sentence", "word"]),
     help="First print the log10 probability of each sentence, or of each word.",
 )
+@click.option(
+    "--oovs-as-unk",
+    is_flag=True,
+    help="In the details, an unknown word gets all of <unk>'s probability, as in KenLM.",
+)
 @normalize_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(
@@ -22,6 +27,7 @@ def command(
     text: str,
     words: str | None,
     detail: str | None,
+    oovs_as_unk: bool,
     normalize: Normalize,
     as_json: bool,
 ) -> None:
@@ -33,13 +39,15 @@ def command(
     Example:
       bbos-asr ppl lm.arpa test.txt --json
     """
+    if oovs_as_unk and not detail:
+        raise click.UsageError("--oovs-as-unk goes with --detail. A perplexity always counts so.")
     from bbos_asr.lm import load_model, perplexity, read_symbols, score_words
     from bbos_asr.lm.corpus import normalized, normalizer_for, read_corpus
 
     loaded = load_model(model, read_symbols(words) if words else None)
     corpus = normalized(read_corpus(text), normalizer_for(normalize, loaded.vocabulary))
     result = perplexity(loaded, corpus)
-    sentences = score_words(loaded, corpus) if detail else ()
+    sentences = score_words(loaded, corpus, oovs_as_unk=oovs_as_unk) if detail else ()
     if as_json:
         details = [sentence.as_dict(by_word=detail == "word") for sentence in sentences]
         click.echo(json.dumps(result.as_dict() | ({"detail": details} if detail else {})))

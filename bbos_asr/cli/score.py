@@ -134,13 +134,14 @@ def command(
     _check_outputs(
         outputs, details, [reference, *hypotheses, *ppl_files.values(), phrases, utt2spk]
     )
+    perplexities, perplexity_note = read_perplexities([*ppl_files.values()])
     comparison = compare(
         reference,
         dict(zip(_distinct(names or systems), systems, strict=True)),
         Conventions(aligner or "auto", filter, ignore_case, unit or "auto", normalize),
         baseline=baseline,
-        perplexities=dict(zip(ppl_files, read_perplexities([*ppl_files.values()]), strict=True)),
-        note=" ".join(notes),
+        perplexities=dict(zip(ppl_files, perplexities, strict=True)),
+        note=" ".join(filter(None, [*notes, perplexity_note])),
         has_ids=has_ids,
         utt2spk=utt2spk,
         phrases=read_phrases(phrases) if phrases else (),

@@ -5,12 +5,13 @@ import click
 from bbos_asr.cli import _ontology_options as shared
 from bbos_asr.cli._lattice_options import words_option
 from bbos_asr.cli._options import INPUT_TEXT, output_option
+from bbos_asr.cli.train._options import dev_option
 
 FILE = click.Path(exists=True, dir_okay=False)
 
 
 @click.command("sweep")
-@shared.dev_option
+@dev_option
 @click.option("--test", type=INPUT_TEXT, help="The text to report on.  [default: the dev text]")
 @shared.ontology_options()
 @shared.max_distance_option

@@ -27,13 +27,14 @@ from bbos_asr.lm.corpus import (
     read_corpus,
     read_on,
 )
+from bbos_asr.lm.held_out import hold_out
 from bbos_asr.lm.mixture import Mixture, tune_weights
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.counting import count_ngrams
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.superarv.training import Source, train_superarv
 from bbos_asr.lm.treebank_corpus import corpus_of, training_treebank
-from bbos_asr.lm.vocabulary import BOS, Vocabulary
+from bbos_asr.lm.vocabulary import Vocabulary
 from bbos_asr.parallel import Workers, thread_map
 from bbos_asr.tables import Column, Table
 from bbos_asr.text.normalizer import Normalize, Normalizer
@@ -69,7 +70,7 @@ class Best:
 
 def train_best(
     text: Source,
-    dev: Text,
+    dev: Text | None = None,
     order: int = MAX_ORDER,
     *,
     vocabulary: Vocabulary | None = None,
@@ -84,9 +85,12 @@ def train_best(
     """
     if not 2 <= order <= MAX_ORDER:
         raise InputError(f"the order of `best` is from 2 to {MAX_ORDER}.")
-    dev = read_corpus(dev)
+    dev = None if dev is None else read_corpus(dev)
     corpus, treebank = _read(text, vocabulary, normalizer_for(normalize, vocabulary, dev), workers)
-    held_out = tuning_sample(read_on(dev, corpus.vocabulary))
+    split = hold_out(corpus, dev)
+    corpus, held_out = split.train, tuning_sample(split.dev)
+    if treebank is not None and split.hides_text:
+        treebank = treebank.select(split.counted)
     components: dict[str, LanguageModel] = {}
 
     log.info("Training Kneser-Ney")
@@ -166,7 +170,7 @@ def _product_models(
 
 def _mixed(components: dict[str, LanguageModel], dev: Corpus) -> Best:
     log.info("Mixing")
-    predicted = dev.tokens != BOS
+    predicted = dev.is_target
     probs = np.array(
         [10 ** model.log10_probs(dev.tokens)[predicted] for model in components.values()]
     )

@@ -6,15 +6,23 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bbos_asr.arrays.workspace import Workspace
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
-from bbos_asr.kernel import Bytes, Floats, Ints, tight_kernel
-from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, RESERVED, UNK, Vocabulary
+from bbos_asr.kernel import Bytes, Floats, Ints, Mask, tight_kernel
+from bbos_asr.lm.vocabulary import (
+    BOS,
+    EOS,
+    RESERVED,
+    UNK,
+    UNKNOWN_SPELLINGS,
+    Vocabulary,
+    sorted_vocabulary,
+)
 from bbos_asr.parallel import for_ranges, read_ahead
 from bbos_asr.progress import track
 from bbos_asr.text.blocks import Block, read_blocks
@@ -35,12 +43,20 @@ class Corpus:
     """`tokens` holds `<s>`, the words and `</s>` of each sentence, as int32 vocabulary ids.
 
     `is_prose` marks formatted text, which is put into spoken form when it meets a vocabulary.
+    `document_starts` are the sentences that follow a blank line. `targets` narrows `is_target`.
     """
 
     tokens: Ints
     vocabulary: Vocabulary
     name: str = "the text"
     is_prose: bool = False
+    document_starts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    targets: Mask | None = None
+
+    @property
+    def is_target(self) -> Mask:
+        """The tokens whose probability tunes a model. All tokens serve as history."""
+        return self.tokens != BOS if self.targets is None else self.targets
 
     @classmethod
     def from_words(cls, words: Ints, offsets: Ints, vocabulary: Vocabulary) -> Corpus:
@@ -60,7 +76,21 @@ class Corpus:
             new_ids.take(self.tokens[first:stop], out=tokens[first:stop], mode="clip")
 
         for_ranges(convert, 0, len(tokens))
-        return Corpus(tokens, vocabulary, self.name)
+        return replace(self, tokens=tokens, vocabulary=vocabulary, is_prose=False)
+
+    def sentence_lengths(self) -> Ints:
+        """In tokens, with both markers."""
+        return np.diff(np.flatnonzero(self.tokens == BOS), append=len(self.tokens))
+
+    def share_of(self, sentences: Mask) -> float:
+        """The share of the tokens that these sentences hold."""
+        return float(self.sentence_lengths()[sentences].sum() / len(self.tokens))
+
+    def select(self, sentences: Mask) -> Corpus:
+        """These sentences, as one document."""
+        kept = sentences.repeat(self.sentence_lengths())
+        targets = None if self.targets is None else self.targets[kept]
+        return Corpus(self.tokens[kept], self.vocabulary, self.name, self.is_prose, targets=targets)
 
     def word_counts(self) -> Ints:
         counts = np.zeros(len(self.vocabulary), np.int64)
@@ -75,6 +105,14 @@ class Corpus:
 
     def sentences(self) -> Iterator[str]:
         return self._spelt(split_sentences(self.tokens, 1 << 16))
+
+    def lines(self) -> Iterator[str]:
+        """The sentences, with an empty line before each new document."""
+        starts = set(self.document_starts.tolist())
+        for number, sentence in enumerate(self.sentences()):
+            if number in starts:
+                yield ""
+            yield sentence
 
     def _spelt(self, pieces: Iterable[Ints]) -> Iterator[str]:
         spellings = list(self.vocabulary.words)
@@ -103,7 +141,7 @@ def split_sentences(tokens: Ints, size: int) -> Iterator[Ints]:
 def read_corpus(text: Text, workspace: Workspace | None = None) -> Corpus:
     """Read sentences, on a vocabulary of their own words.
 
-    Blank lines are passed over. A literal `<s>` or `</s>` marks the edge of a sentence.
+    Blank lines part documents. A literal `<s>` or `</s>` marks the edge of a sentence.
     """
     if isinstance(text, Corpus):
         return text
@@ -137,7 +175,7 @@ def normalized(
     from bbos_asr.text.normalizing import announce, spoken_sentences
 
     announce(corpus.name, form)
-    sentences = spoken_sentences(corpus.sentences(), sample, form)
+    sentences = spoken_sentences(corpus.lines(), sample, form)
     if keep_lines:
         sentences = (form(line) or RESERVED[UNK] for line in corpus.sentences())
     with tempfile.TemporaryFile() as scratch:
@@ -159,14 +197,14 @@ def choose_vocabulary(
     words: Vocabulary, counts: Ints | Floats | None = None, size: int | None = None
 ) -> Vocabulary:
     """The words in sorted order, or the `size` commonest, with one spelling of the unknown word."""
-    ids = [i for i in range(len(RESERVED), len(words)) if words.words[i] != KALDI_UNK]
-    if counts is not None:
-        ids.sort(key=words.words.__getitem__)  # which settles ties
-        ids.sort(key=(-counts).tolist().__getitem__)
-        ids = ids[:size]
-    ordinary = sorted(words.words[i] for i in ids)
-    unknown = [KALDI_UNK] if KALDI_UNK in words.words else []
-    return Vocabulary(unknown + ordinary)
+    if counts is None or size is None:
+        return sorted_vocabulary(words.words)
+    markers = {*RESERVED, *UNKNOWN_SPELLINGS}
+    ids = [i for i, word in enumerate(words.words) if word not in markers]
+    ids.sort(key=words.words.__getitem__)  # which settles ties
+    ids.sort(key=(-counts).tolist().__getitem__)
+    commonest = [words.words[i] for i in ids[:size]]
+    return sorted_vocabulary([*markers.intersection(words.words), *commonest])
 
 
 def _check_overlap(corpus: Corpus, vocabulary: Vocabulary, mapped: Corpus) -> None:
@@ -198,6 +236,7 @@ def _read(blocks: Iterator[Block], name: str, workspace: Workspace) -> Corpus:
     table = spelling_table(RESERVED, 1 << 14, 1 << 20)
     tokens = workspace.zeros(1 << 24, np.int32)
     size = 0
+    breaks = []
     for block in track(read_ahead(blocks), f"Blocks of {name}"):
         most = size + 2 * block.stop + 2  # "a\n" makes three tokens of two bytes
         if most > len(tokens):
@@ -206,7 +245,11 @@ def _read(blocks: Iterator[Block], name: str, workspace: Workspace) -> Corpus:
             tokens = larger
         at = 0
         while True:
-            at, size = _tokenise(table, block.array, at, block.stop, tokens, size)
+            blank_lines = np.empty(block.lines, np.int64)
+            at, size, found = _tokenise(
+                table, block.array, at, block.stop, tokens, size, blank_lines
+            )
+            breaks.append(blank_lines[:found].copy())
             if at == block.stop:
                 break
             table = grown(table, block.stop)
@@ -214,21 +257,32 @@ def _read(blocks: Iterator[Block], name: str, workspace: Workspace) -> Corpus:
             raise InputError(f"a text may hold {MAX_TOKENS:,} tokens. Split it, and mix.", name)
     if size == 0:
         raise InputError("the text is empty. Give one sentence a line.", name, 1)
-    corpus = Corpus(tokens[:size], Vocabulary(table.words), name)
+    starts = _sentences_at(tokens[:size], np.concatenate(breaks))
+    corpus = Corpus(tokens[:size], Vocabulary(table.words), name, document_starts=starts)
     return replace(corpus, is_prose=is_formatted(corpus.sample()))
+
+
+def _sentences_at(tokens: Ints, offsets: Ints) -> Ints:
+    """The distinct sentences that start at these offsets, but for the first."""
+    offsets = np.unique(offsets[(offsets > 0) & (offsets < len(tokens))])
+    return np.flatnonzero(tokens == BOS).searchsorted(offsets) if len(offsets) else offsets
 
 
 @tight_kernel
 def _tokenise(
-    table: SpellingTable, data: Bytes, at: int, stop: int, tokens: Ints, size: int
-) -> tuple[int, int]:
+    table: SpellingTable, data: Bytes, at: int, stop: int, tokens: Ints, size: int, breaks: Ints
+) -> tuple[int, int, int]:
     """Append ids to `tokens[:size]`, until `stop` or until the table is full.
 
     A line's end, `<s>` and `</s>` all part sentences. A marker is written wherever words begin or
-    cease, so no sentence is empty. Returns the offset reached and the new size.
+    cease, so no sentence is empty. `breaks` gets the size at each blank line.
+
+    Returns the offset reached, the new size, and the number of breaks.
     """
     in_sentence = size > 0 and tokens[size - 1] != EOS
+    blank_lines = 0
     while at < stop:
+        start = at
         at = skip_blanks(data, at)
         word, end = EOS, at + 1
         if data[at] != NEWLINE:
@@ -237,6 +291,9 @@ def _tokenise(
             if word < 0:
                 break
             end += data[end] != NEWLINE  # past the blank, but not past the line's end
+        elif start == 0 or data[start - 1] == NEWLINE:
+            breaks[blank_lines] = size
+            blank_lines += 1
         at = end
         is_word = word != BOS and word != EOS
         if is_word != in_sentence:
@@ -245,4 +302,4 @@ def _tokenise(
             in_sentence = is_word
         tokens[size] = word
         size += is_word  # or the next token overwrites this one
-    return at, size
+    return at, size, blank_lines

@@ -21,10 +21,16 @@ from bbos_asr.progress import track
 
 log = logging.getLogger(__name__)
 
+_LOG10_SHARE_IN_A_CLASS = -1  # a class is worth ten rare words or more
+
 
 @dataclass(frozen=True)
 class Perplexity:
-    """`tokens` counts every word and each `</s>`. `oovs` were scored as the unknown word."""
+    """`tokens` counts every word and each `</s>`. `oovs` were scored as the unknown word.
+
+    `has_unknown_class` says that the model counted such words in training. If it did not, what it
+    gives them is an accident of its smoothing, and models compare by `ppl_without_oovs`.
+    """
 
     log10_prob: float
     tokens: int
@@ -32,6 +38,7 @@ class Perplexity:
     sentences: int
     log10_prob_of_oovs: float
     vocabulary: Vocabulary
+    has_unknown_class: bool = True
 
     @property
     def ppl(self) -> float:
@@ -48,19 +55,27 @@ class Perplexity:
     def signature(self) -> str:
         """The settings that must agree before two perplexities can be compared."""
         words = f"vocab:{len(self.vocabulary)}-{self.vocabulary.signature}"
-        return f"{words}|oov:scored|eos:counted|version:{__version__}"
+        unknown = "class" if self.has_unknown_class else "word"
+        return f"{words}|oov:scored|unk:{unknown}|eos:counted|version:{__version__}"
 
     def __str__(self) -> str:
+        advice = ""
+        if self.oovs and not self.has_unknown_class:
+            advice = "The model has no rate for OOVs, so compare it with others without them.\n"
         return (
             f"{self.sentences} sentences, {self.tokens} tokens with </s>, {self.oovs} OOVs\n"
             f"log10 probability {self.log10_prob:.3f}\n"
             f"perplexity {self.ppl:.3f} with OOVs, {self.ppl_without_oovs:.3f} without\n"
-            f"{self.signature}"
+            f"{advice}{self.signature}"
         )
 
     def as_dict(self) -> dict[str, Any]:
         names = ("ppl", "log10_prob", "tokens", "oovs", "sentences", "ppl_without_oovs")
-        settings = {"signature": self.signature, "vocabulary": self.vocabulary.signature}
+        settings = {
+            "has_unknown_class": self.has_unknown_class,
+            "signature": self.signature,
+            "vocabulary": self.vocabulary.signature,
+        }
         return {name: getattr(self, name) for name in names} | settings
 
 
@@ -120,14 +135,17 @@ def perplexity(model: LanguageModel, text: Text) -> Perplexity:
         int(sentences),
         of_oovs,
         model.vocabulary,
+        has_unknown_class=model.oov_log10_share < _LOG10_SHARE_IN_A_CLASS,
     )
 
 
-def score_words(model: LanguageModel, text: Text) -> Iterator[ScoredSentence]:
-    """Each sentence of the text, word by word."""
+def score_words(
+    model: LanguageModel, text: Text, *, oovs_as_unk: bool = False
+) -> Iterator[ScoredSentence]:
+    """Each sentence of the text, word by word. The scores are those of `score_sentences`."""
     corpus = read_for(text, model.vocabulary)
     tokens = read_on(corpus, model.vocabulary).tokens
-    log10_probs = model.log10_probs(tokens)
+    log10_probs = _word_log10_probs(model, tokens, oovs_as_unk)
     spelling = np.array(corpus.vocabulary.words, object)
     for first, last in zip(
         np.flatnonzero(tokens == BOS), np.flatnonzero(tokens == EOS), strict=True
@@ -137,8 +155,14 @@ def score_words(model: LanguageModel, text: Text) -> Iterator[ScoredSentence]:
         yield ScoredSentence(spelling[corpus.tokens[span]].tolist(), log10_probs[span], is_oov)
 
 
-def score_sentences(model: LanguageModel, sentences: Sequence[str]) -> Floats:
-    """The log10 probability of each sentence with its `</s>`. An empty one has a score too."""
+def score_sentences(
+    model: LanguageModel, sentences: Sequence[str], *, oovs_as_unk: bool = False
+) -> Floats:
+    """The log10 probability of each sentence with its `</s>`. An empty one has a score too.
+
+    A word outside the vocabulary is no likelier than a rare word inside it. With `oovs_as_unk` it
+    gets the whole probability of the unknown word, as in KenLM and in a perplexity.
+    """
     if isinstance(sentences, str):
         raise TypeError("give a list of sentences, not one string")
     if len(sentences) == 0:
@@ -148,4 +172,12 @@ def score_sentences(model: LanguageModel, sentences: Sequence[str]) -> Floats:
     kept = np.flatnonzero((ids != BOS) & (ids != EOS))
     offsets = kept.searchsorted(np.cumsum([0, *map(len, words)]))
     tokens = Corpus.from_words(ids[kept], offsets, model.vocabulary).tokens
-    return np.add.reduceat(model.log10_probs(tokens), np.flatnonzero(tokens == BOS))
+    log10_probs = _word_log10_probs(model, tokens, oovs_as_unk)
+    return np.add.reduceat(log10_probs, np.flatnonzero(tokens == BOS))
+
+
+def _word_log10_probs(model: LanguageModel, tokens: Ints, oovs_as_unk: bool) -> Floats:
+    log10_probs = model.log10_probs(tokens)
+    if model.shares_unknown_word and not oovs_as_unk and UNK in tokens:
+        log10_probs[tokens == UNK] += model.oov_log10_share
+    return log10_probs

@@ -9,10 +9,11 @@ import numpy as np
 
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.corpus import Text, read_on
+from bbos_asr.lm.corpus import Corpus, Text, read_on
 from bbos_asr.lm.fields import Fields, check
+from bbos_asr.lm.memorised import unseen_by
 from bbos_asr.lm.model import LanguageModel, RowScorer, Scorer, checked_queries
-from bbos_asr.lm.vocabulary import BOS, KALDI_UNK, UNK, Vocabulary
+from bbos_asr.lm.vocabulary import BOS, RESERVED, UNK, UNKNOWN_SPELLINGS, Vocabulary
 
 Optimiser = Literal["em", "powell"]
 
@@ -20,13 +21,18 @@ Optimiser = Literal["em", "powell"]
 class Mixture(LanguageModel):
     """P(w | h) = Σ weight × P_component(w | h), over all of the components' words.
 
-    A component shares its unknown word's probability evenly between the words that it lacks and
-    the unknown word itself, so it still sums to one.
+    A component gives each word that it lacks a small share of its unknown word's probability, and
+    the unknown word keeps the rest, so it still sums to one. The share is one in the number of
+    the mixture's words, which leaves an added word to the weight of the model that adds it.
     """
 
     def __init__(
-        self, components: Sequence[LanguageModel], weights: Sequence[float] | Floats
+        self,
+        components: Sequence[LanguageModel],
+        weights: Sequence[float] | Floats,
+        share_evenly: bool = False,
     ) -> None:
+        """With `share_evenly`, as in store version 1, the unknown word keeps one equal share."""
         self.components = list(components)
         given = np.array(weights, np.float64)
         if given.shape != (len(self.components),):
@@ -40,7 +46,11 @@ class Mixture(LanguageModel):
         self.has_few_states = all(component.has_few_states for component in self.components)
         self.tokens_per_batch = min(component.tokens_per_batch for component in self.components)
         self._own_ids = [self._ids_in(component.vocabulary) for component in self.components]
-        self._log10_shares = [-np.log10(np.count_nonzero(ids == UNK)) for ids in self._own_ids]
+        self._shares_evenly = share_evenly
+        lacking = np.array([np.count_nonzero(ids[1:] == UNK) for ids in self._own_ids])
+        share = 1 / np.where(share_evenly, lacking + 1, len(self.vocabulary))
+        self._log10_shares_of_lacked = np.log10(share)
+        self._log10_shares_of_unknown = np.log10(1 - lacking * share)
 
     def _ids_in(self, vocabulary: Vocabulary) -> Ints:
         if vocabulary == self.vocabulary:
@@ -50,7 +60,9 @@ class Mixture(LanguageModel):
     def for_component(self, index: int, words: Ints) -> tuple[Ints, Floats]:
         """The component's ids for `words`, and each one's log10 share of its probability."""
         own = self._own_ids[index][words]
-        return own, (own == UNK) * self._log10_shares[index]
+        log10_shares = (own == UNK) * self._log10_shares_of_lacked[index]
+        log10_shares[words == UNK] = self._log10_shares_of_unknown[index]
+        return own, log10_shares
 
     def component_log10_probs(self, tokens: Ints) -> Floats:
         """`log10_probs` under each component, on the mixture's vocabulary: (components, tokens)."""
@@ -75,12 +87,16 @@ class Mixture(LanguageModel):
         ]
 
     def to_fields(self) -> Fields:
-        return {"components": self.components, "weights": self.weights.tolist()}
+        return {
+            "components": self.components,
+            "weights": self.weights.tolist(),
+            "share_evenly": self._shares_evenly,
+        }
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Mixture:
         check(all(isinstance(part, LanguageModel) for part in fields["components"]), "components")
-        return cls(fields["components"], fields["weights"])
+        return cls(fields["components"], fields["weights"], bool(fields.get("share_evenly", True)))
 
 
 def mix(
@@ -89,15 +105,31 @@ def mix(
     dev: Text | None = None,
     optimiser: Optimiser = "em",
 ) -> Mixture:
-    """Mix models with the given `weights`, or with those that fit the `dev` text best."""
+    """Mix models with the given `weights`, or with those that fit the `dev` text best.
+
+    Sentences of `dev` that a model was trained on do not count.
+    """
     if (weights is None) == (dev is None):
         raise InputError("give either the weights or a dev text to tune them on.")
     mixture = Mixture(models, np.ones(len(models)) if weights is None else weights)
     if dev is not None:
-        tokens = read_on(dev, mixture.vocabulary).tokens
-        log10_probs = mixture.component_log10_probs(tokens)[:, tokens != BOS]
-        mixture.weights = tune_weights(10.0**log10_probs, optimiser)
+        held_out = unseen_by(models, read_on(dev, mixture.vocabulary))
+        _tune(mixture, held_out, optimiser)
     return mixture
+
+
+def tuned_mixture(
+    models: Sequence[LanguageModel], held_out: Corpus, optimiser: Optimiser = "em"
+) -> Mixture:
+    """`mix` for a trainer, which has held the text out of these models itself."""
+    mixture = Mixture(models, np.ones(len(models)))
+    _tune(mixture, held_out.on(mixture.vocabulary), optimiser)
+    return mixture
+
+
+def _tune(mixture: Mixture, held_out: Corpus, optimiser: Optimiser) -> None:
+    log10_probs = mixture.component_log10_probs(held_out.tokens)[:, held_out.is_target]
+    mixture.weights = tune_weights(10.0**log10_probs, optimiser)
 
 
 def interpolate(log10_probs: Floats, weights: Floats) -> Floats:
@@ -148,7 +180,8 @@ def _all_words(vocabularies: list[Vocabulary]) -> Vocabulary:
         return first
     # Models may spell the unknown word differently, and that adds no word.
     known = [word for vocabulary in vocabularies for word in vocabulary.words[1:]]
-    return Vocabulary(["<unk>" if KALDI_UNK in known else first.words[UNK], *known])
+    is_taken = any(spelling in known for spelling in UNKNOWN_SPELLINGS)  # as an ordinary word
+    return Vocabulary([RESERVED[UNK] if is_taken else first.words[UNK], *known])
 
 
 class _MixtureScorer(RowScorer):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.corpus import split_sentences
 from bbos_asr.lm.fields import Fields
-from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
+from bbos_asr.lm.vocabulary import BOS, EOS, UNK, Vocabulary
 from bbos_asr.parallel import thread_map
 
 LN10 = float(np.log(10))
@@ -24,6 +25,7 @@ LOG10_PROB_OF_UNLISTED = -100.0
 """What an unknown word gets from a model without one, as in KenLM."""
 
 _WORDS_BETWEEN_FORGETTING = 256
+_RARE_QUANTILE = 0.1  # the very rarest word may be a stray, or come from a faint component
 
 
 class Scorer(ABC):
@@ -66,6 +68,9 @@ class LanguageModel(ABC):
     A search can then keep every state that it reaches. With other models it has to prune.
     """
 
+    shares_unknown_word: bool = True
+    """Whether a sentence's unknown word gets only `oov_log10_share`. Not in store version 1."""
+
     tokens_per_batch: int = 1 << 15
 
     @abstractmethod
@@ -99,6 +104,26 @@ class LanguageModel(ABC):
             if position % _WORDS_BETWEEN_FORGETTING == 0:
                 states = scorer.keep_only(states)
         return log10_probs
+
+    def unigram_log10_probs(self, words: Ints) -> Floats:
+        """log10 P of each word, with nothing known of the words before it."""
+        scorer = self.scorer()
+        return scorer.advance(np.full(len(words), scorer.no_history), words)[0]
+
+    @cached_property
+    def oov_log10_share(self) -> float:
+        """The share of the unknown word's probability that one word outside the vocabulary gets.
+
+        Where the training text had such words, `<unk>` stands for all of them together, and may be
+        among the likeliest words. The share brings one of them down to the model's rare words. It
+        is 1 where `<unk>` is rarer already, as when the vocabulary covers the training text.
+        """
+        log10_probs = self.unigram_log10_probs(np.arange(len(self.vocabulary), dtype=np.int32))
+        ordinary = log10_probs[EOS + 1 :]
+        ordinary = ordinary[ordinary > IMPOSSIBLE_LOG10_PROB]
+        if len(ordinary) == 0:
+            return 0.0
+        return min(float(np.quantile(ordinary, _RARE_QUANTILE) - log10_probs[UNK]), 0.0)
 
     def seen_ngrams(self, order: int) -> list[Ints]:
         """The n-grams of up to `order` words that the model learnt, in arrays of one order each.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from bbos_asr.annotate import Treebank, load_treebank
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
@@ -42,4 +44,5 @@ def _on_own_words(treebank: Treebank) -> Corpus:
     if markers := sorted(set(RESERVED[BOS : EOS + 1]).intersection(forms)):
         raise InputError(f"{markers[0]} is annotated as a word. Remove the sentence markers.")
     own = Vocabulary(forms)
-    return Corpus.from_words(own.ids(forms)[treebank.form.ids], treebank.offsets, own)
+    corpus = Corpus.from_words(own.ids(forms)[treebank.form.ids], treebank.offsets, own)
+    return replace(corpus, document_starts=treebank.document_starts)

@@ -18,20 +18,22 @@ from bbos_asr.text.spellings import MAX_WORDS
 UNK, BOS, EOS = 0, 1, 2
 RESERVED = ("<unk>", "<s>", "</s>")
 KALDI_UNK = "<UNK>"
+UNKNOWN_SPELLINGS = (RESERVED[UNK], KALDI_UNK, "[unk]")
+"""The unknown word as most toolkits spell it, as Kaldi's recipes do, and as Vosk does."""
 _COMMENT = re.compile(r"(##+|;;;)(\s|$)").match  # as in WSJ's lists and in CMUdict
 
 
 class Vocabulary:
     """Words by id. Ids 0, 1 and 2 are always the unknown word, `<s>` and `</s>`.
 
-    The unknown word is spelt `<unk>` or `<UNK>`. Either spelling finds it, unless the vocabulary
-    lists both: then `<UNK>` is an ordinary word.
+    Each of `UNKNOWN_SPELLINGS` finds the unknown word, unless the vocabulary lists several: then
+    all but the first of those are ordinary words.
     """
 
     def __init__(self, words: Iterable[str]) -> None:
         """Keep the order of `words`, after the three reserved ones, and drop repeats."""
         distinct = dict.fromkeys(words)
-        unknown = KALDI_UNK if KALDI_UNK in distinct and "<unk>" not in distinct else "<unk>"
+        unknown = next(filter(distinct.__contains__, UNKNOWN_SPELLINGS), RESERVED[UNK])
         self.words = list(dict.fromkeys([unknown, *RESERVED[1:], *distinct]))
         if len(self.words) > MAX_WORDS:
             raise InputError(f"a vocabulary may hold {MAX_WORDS:,} words. Cap it with --vocab.")
@@ -49,7 +51,7 @@ class Vocabulary:
     def index(self) -> dict[str, int]:
         """The id of each word."""
         listed = dict(zip(self.words, range(len(self.words)), strict=True))
-        return {"<unk>": UNK, KALDI_UNK: UNK} | listed
+        return dict.fromkeys(UNKNOWN_SPELLINGS, UNK) | listed
 
     def ids(self, words: Iterable[str], missing: int = UNK) -> Ints:
         """The ids of `words`, with `missing` for those outside the vocabulary."""
@@ -64,8 +66,15 @@ class Vocabulary:
     @cached_property
     def signature(self) -> str:
         """A short digest that is equal for equal sets of words."""
-        ordinary = sorted(set(self.words[len(RESERVED) :]) - {KALDI_UNK})
+        ordinary = sorted(set(self.words[len(RESERVED) :]) - set(UNKNOWN_SPELLINGS))
         return hashlib.sha256("\n".join(ordinary).encode()).hexdigest()[:8]
+
+
+def sorted_vocabulary(words: Iterable[str]) -> Vocabulary:
+    """The words in sorted order, with one unknown word: `<unk>` only if no other is given."""
+    listed = sorted(words)
+    unknown = [spelling for spelling in UNKNOWN_SPELLINGS[1:] if spelling in listed]
+    return Vocabulary(unknown[:1] + [word for word in listed if word not in UNKNOWN_SPELLINGS])
 
 
 def is_graph_symbol(word: str) -> bool:
@@ -85,9 +94,7 @@ def read_vocabulary(path: StrPath) -> Vocabulary:
     words = {row[0] for row in rows}
     # A Sphinx lexicon lists a second pronunciation as WORD(2).
     words -= {row[0] for row in rows if len(row) > 1 and _variant_of(row[0]) in words}
-    if {KALDI_UNK, "<unk>"} <= words:
-        words.remove("<unk>")
-    vocabulary = Vocabulary(sorted(word for word in words if not is_graph_symbol(word)))
+    vocabulary = sorted_vocabulary(word for word in words if not is_graph_symbol(word))
     if len(vocabulary) == len(RESERVED):
         raise InputError("the vocabulary is empty. List one word a line.", path)
     return vocabulary

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, read_lines
@@ -47,8 +47,11 @@ def _is_point(point: Any) -> bool:
     return isinstance(point, dict) and all(_is_number(point.get(k)) for k in ("lm_weight", "wer"))
 
 
-def read_perplexities(paths: Sequence[StrPath]) -> list[float]:
-    """Read outputs of `bbos-asr ppl --json`, which must share their vocabulary and their text."""
+def read_perplexities(paths: Sequence[StrPath]) -> tuple[list[float], str]:
+    """Read outputs of `bbos-asr ppl --json`, which must share their vocabulary and their text.
+
+    Returns figures that can be compared, and a note if that takes leaving the OOVs out.
+    """
     results = [_read_json(path) for path in paths]
     for path, result in zip(paths, results, strict=True):
         if not (_is_number(result.get("ppl")) and {"vocabulary", "tokens"} <= result.keys()):
@@ -61,7 +64,12 @@ def read_perplexities(paths: Sequence[StrPath]) -> list[float]:
                 raise InputError(
                     f"this perplexity is on {fault.format(paths[0])}, or they do not compare.", path
                 )
-    return [float(result["ppl"]) for result in results]
+    if any(result.get("oovs") and result.get("has_unknown_class") is False for result in results):
+        without_oovs = [result.get("ppl_without_oovs") for result in results]
+        if all(map(_is_number, without_oovs)):
+            note = "PPL leaves out the words outside the vocabulary, since a model never saw any."
+            return cast("list[float]", without_oovs), note
+    return [float(result["ppl"]) for result in results], ""
 
 
 def _read_json(path: StrPath) -> dict[str, Any]:

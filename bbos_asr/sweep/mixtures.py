@@ -18,7 +18,6 @@ from bbos_asr.lm.bbos.relatives import Relatives
 from bbos_asr.lm.corpus import Corpus
 from bbos_asr.lm.mixture import Mixture, Optimiser, tune_weights
 from bbos_asr.lm.ngram.model import NgramModel
-from bbos_asr.lm.vocabulary import BOS
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
 
@@ -111,7 +110,7 @@ def _subsets(distances: range) -> Iterator[tuple[int, ...]]:
 
 
 def _score(texts: list[Corpus], model: NgramModel) -> _Scored:
-    return _Scored([10 ** model.score_batch(t.tokens)[t.tokens != BOS] for t in texts], model)
+    return _Scored([10 ** model.score_batch(t.tokens)[t.is_target] for t in texts], model)
 
 
 def _score_bin(texts: list[Corpus], keep_model: bool, bin: PublishedBin) -> _Scored:

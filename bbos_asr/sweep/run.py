@@ -23,7 +23,7 @@ from bbos_asr.text.normalizer import Normalize
 
 def sweep(
     text: StrPath | Treebank,
-    dev: Text,
+    dev: Text | None,
     output: StrPath,
     order: int = 3,
     *,
@@ -50,7 +50,7 @@ def sweep(
         recognition.check()
     lattices = [recognition.source, recognition.tune.source] if recognition else []
     with result_folder(output, last="table1.txt", inputs=lattices) as folder:
-        links, held_out = read_inputs(
+        _, links, held_out = read_inputs(
             text, dev, order, vocabulary, normalize, ontology, None, workers
         )
         texts = [held_out, *(read_on(corpus, links.vocabulary) for corpus in tests)]

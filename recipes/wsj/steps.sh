@@ -90,7 +90,8 @@ $(as_typed ./run.sh "$@")
 \`\`\`
 
 Models are tuned on the dev text, and weights on the dev speech. PPL is the perplexity of the test
-text, on one vocabulary and with unknown words scored. The error rates are of the test speech.
+text, on one vocabulary. It scores unknown words, unless a note says otherwise. The error rates are
+of the test speech.
 
 PAGE
   cat exp/results/table.md

@@ -176,7 +176,7 @@ class Smoothed:
         for known in (tuple(context[:depth]) for depth in self.depths if depth <= len(context)):
             if known in self.leftover:
                 own = np.array([self.own[known].get(target, 0.0) for target in targets])
-                if not self.interpolate and not own.all():
+                if known and not self.interpolate and not own.all():
                     probs = probs * (own == 0) / probs[own == 0].sum()
                 probs = own + self.leftover[known] * probs
         return probs

@@ -73,9 +73,10 @@ def test_a_model_shares_its_unknown_word_among_the_words_that_it_lacks():
     mixture = mix([first, second], [1, 3])
     (unknown, _, _, a, b), theirs = distribution(first, []), distribution(second, [])
     probs = dict(zip(mixture.vocabulary.words, distribution(mixture, []), strict=True))
-    assert probs["A"] == pytest.approx(0.25 * a + 0.75 * theirs[0] / 2)
+    assert probs["A"] == pytest.approx(0.25 * a + 0.75 * theirs[0] / 7)  # one of the 7 words
     assert probs["B"] == pytest.approx(0.25 * b + 0.75 * theirs[3])
-    assert probs["C"] == pytest.approx(0.25 * unknown / 3 + 0.75 * theirs[4])
+    assert probs["C"] == pytest.approx(0.25 * unknown / 7 + 0.75 * theirs[4])
+    assert probs["<unk>"] == pytest.approx(0.25 * unknown * 5 / 7 + 0.75 * theirs[0] * 6 / 7)
 
 
 @pytest.mark.parametrize("first", [[], ["<UNK>"], ["<unk>", "<UNK>"]], ids=str)

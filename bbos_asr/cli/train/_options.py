@@ -24,6 +24,11 @@ model_output = output_option(
 )
 
 
+dev_option = click.option(
+    "--dev", type=INPUT_TEXT, help="Text to tune on.  [default: some documents of TEXT]"
+)
+
+
 def order_option(default: int = 3) -> Callable[[Command], Command]:
     return click.option("--order", type=int, default=default, help="Words in the longest n-gram.")
 

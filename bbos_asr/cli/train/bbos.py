@@ -4,11 +4,11 @@ import click
 
 from bbos_asr.cli import _ontology_options as shared
 from bbos_asr.cli._options import Numbers
-from bbos_asr.cli.train._options import model_output
+from bbos_asr.cli.train._options import dev_option, model_output
 
 
 @click.command("bbos")
-@shared.dev_option
+@dev_option
 @shared.ontology_options()
 @shared.metric_option
 @click.option("--bins", type=Numbers(int), help="The distances to mix.  [default: all]")

@@ -3,11 +3,11 @@ from typing import Any
 import click
 
 from bbos_asr.cli import _ontology_options as shared
-from bbos_asr.cli.train._options import model_output
+from bbos_asr.cli.train._options import dev_option, model_output
 
 
 @click.command("bbos-plus")
-@shared.dev_option
+@dev_option
 @shared.ontology_options(order=6)
 @shared.shuffle_option
 @model_output

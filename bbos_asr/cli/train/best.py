@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
-from bbos_asr.cli._ontology_options import dev_option, ontology_option
+from bbos_asr.cli._ontology_options import ontology_option
 from bbos_asr.cli._options import INPUT_TEXT, normalize_option, workers_options
-from bbos_asr.cli.train._options import model_output, order_option, vocabulary_option
+from bbos_asr.cli.train._options import dev_option, model_output, order_option, vocabulary_option
 
 
 @click.command("best")

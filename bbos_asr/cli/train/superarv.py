@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bbos_asr.cli._options import INPUT_FILE, INPUT_TEXT, normalize_option, workers_options
-from bbos_asr.cli.train._options import model_output, order_option, vocabulary_option
+from bbos_asr.cli.train._options import dev_option, model_output, order_option, vocabulary_option
 from bbos_asr.parallel import Workers
 from bbos_asr.text.normalizer import Normalize
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.command("superarv")
 @click.argument("texts", type=INPUT_TEXT, nargs=-1, required=True, metavar="TEXT...")
-@click.option("--dev", type=INPUT_TEXT, required=True, help="Plain held-out text to tune on.")
+@dev_option
 @order_option(4)
 @vocabulary_option
 @normalize_option
@@ -52,7 +52,7 @@ if TYPE_CHECKING:
 @model_output
 def command(
     texts: tuple[str, ...],
-    dev: str,
+    dev: str | None,
     order: int,
     vocabulary: Vocabulary | None,
     normalize: Normalize,

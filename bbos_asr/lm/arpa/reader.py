@@ -18,7 +18,7 @@ from bbos_asr.lm.arpa.lines import Lines, parse_lines
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LOG10_PROB_OF_UNLISTED
 from bbos_asr.lm.ngram.model import NgramModel, back_off
 from bbos_asr.lm.ngram.trie import MAX_NGRAMS, MAX_ORDER, ROOT, Trie, build_trie, children
-from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, MAX_WORDS, RESERVED, UNK, Vocabulary
+from bbos_asr.lm.vocabulary import BOS, EOS, MAX_WORDS, RESERVED, UNK, Vocabulary
 from bbos_asr.parallel import thread_map
 from bbos_asr.text.blocks import Block, read_blocks
 from bbos_asr.text.spellings import SpellingTable, spelling_table
@@ -191,7 +191,7 @@ def _assemble(sections: list[_Section], words: list[str], path: StrPath) -> Ngra
     pieces = [piece for section in sections for piece in section.pieces]
     rows = [lines.words for _, lines in pieces]
     vocabulary = Vocabulary(words if UNK in listed else words[1:])
-    if vocabulary.words[UNK] == KALDI_UNK:
+    if vocabulary.words[UNK] != RESERVED[UNK]:
         new_ids = vocabulary.ids(words)
         rows = [new_ids[part] for part in rows]
     trie, nodes = build_trie(len(vocabulary), rows, len(sections))

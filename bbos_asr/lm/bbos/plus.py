@@ -17,7 +17,7 @@ from bbos_asr.lm.classes.limits import min_count_for, tuning_sample, within
 from bbos_asr.lm.classes.product import ProductModel
 from bbos_asr.lm.classes.product_training import train_product
 from bbos_asr.lm.corpus import Corpus, Text
-from bbos_asr.lm.mixture import Mixture, mix
+from bbos_asr.lm.mixture import Mixture, tuned_mixture
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams, count_rows
 from bbos_asr.lm.ngram.estimation import estimate
@@ -46,7 +46,7 @@ _WORD_CHAINS = (
 
 def train_bbos_plus(
     text: StrPath | Treebank,
-    dev: Text,
+    dev: Text | None = None,
     order: int = MAX_ORDER,
     *,
     vocabulary: Vocabulary | None = None,
@@ -63,10 +63,8 @@ def train_bbos_plus(
     if not 2 <= order <= MAX_ORDER:
         raise InputError(f"the order of bbos-plus is from 2 to {MAX_ORDER}.")
     workers = workers or Workers()
-    links, held_out = read_inputs(
-        text, dev, order, vocabulary, normalize, ontology, shuffle_seed, workers
-    )
-    return plus_model(links, held_out, order, max_bin_ngrams, workers)
+    inputs = read_inputs(text, dev, order, vocabulary, normalize, ontology, shuffle_seed, workers)
+    return plus_model(inputs.train, inputs.dev, order, max_bin_ngrams, workers)
 
 
 def plus_model(
@@ -81,7 +79,7 @@ def plus_model(
     estimated = workers.map(bin_model, bins, threads=True)
     models |= {f"bin {d}": model for d, model in zip(DISTANCES, estimated, strict=True)}
     models |= class_models(links, held_out, order)
-    mixture = mix(list(models.values()), dev=held_out)
+    mixture = tuned_mixture(list(models.values()), held_out)
     log_weights(list(models), mixture.weights)
     return mixture
 

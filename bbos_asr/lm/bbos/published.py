@@ -17,9 +17,10 @@ from bbos_asr.lm.bbos.links import OntologyLinks, link
 from bbos_asr.lm.bbos.metrics import Metric, alpha
 from bbos_asr.lm.bbos.ontology_files import OntologySource, load_ontology
 from bbos_asr.lm.bbos.relatives import Pairs, Relatives
-from bbos_asr.lm.corpus import Corpus, Text, normalizer_for, read_corpus, read_on
+from bbos_asr.lm.corpus import Corpus, Text, normalizer_for, read_corpus
 from bbos_asr.lm.estimation.smoothing import Counts, Method
-from bbos_asr.lm.mixture import Mixture, Optimiser, mix
+from bbos_asr.lm.held_out import hold_out
+from bbos_asr.lm.mixture import Mixture, Optimiser, tuned_mixture
 from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams, count_rows
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
@@ -45,9 +46,17 @@ class PublishedBin(NamedTuple):
     unrelated: NgramCounts
 
 
+class LinkedSplit(NamedTuple):
+    """A `Split` whose words are linked to the ontology. `train` is `whole` unless text hides."""
+
+    whole: OntologyLinks
+    train: OntologyLinks
+    dev: Corpus
+
+
 def train_bbos(
     text: StrPath | Treebank,
-    dev: Text,
+    dev: Text | None = None,
     order: int = 3,
     *,
     vocabulary: Vocabulary | None = None,
@@ -65,7 +74,8 @@ def train_bbos(
 
     Args:
         text: CoNLL-U, or plain text to annotate.
-        dev: Held-out text, on which `optimiser` finds the mixture's weights.
+        dev: Held-out text, on which `optimiser` finds the mixture's weights. By default, some
+            of the text's own documents.
         normalize: Formatted prose is put into spoken form, unless this is `none`.
         ontology: Edge lists or SKOS files, in place of WordNet.
         shuffle_seed: Train the control, whose words have swapped places in the ontology.
@@ -74,12 +84,17 @@ def train_bbos(
         max_bin_ngrams: Past this size, a bin's smallest counts go to lower orders alone.
     """
     workers, distances = workers or Workers(), checked_distances(bins, max_distance)
-    links, held_out = read_inputs(
-        text, dev, order, vocabulary, normalize, ontology, shuffle_seed, workers
-    )
-    found = find_bins(Relatives(links), order, [metric], distances, max_distance, max_bin_ngrams)
-    models = track(workers.map(bin_model, found.values(), threads=True), "Bins", len(found))
-    model = mix([word_model(links.corpus, order, "wb"), *models], None, held_out, optimiser)
+    inputs = read_inputs(text, dev, order, vocabulary, normalize, ontology, shuffle_seed, workers)
+
+    def components(links: OntologyLinks) -> list[NgramModel]:
+        relatives = Relatives(links)
+        found = find_bins(relatives, order, [metric], distances, max_distance, max_bin_ngrams)
+        models = track(workers.map(bin_model, found.values(), threads=True), "Bins", len(found))
+        return [word_model(links.corpus, order, "wb"), *models]
+
+    model = tuned_mixture(components(inputs.train), inputs.dev, optimiser)
+    if inputs.train is not inputs.whole:
+        model = Mixture(components(inputs.whole), model.weights)
     names = ["words", *(f"bin {distance}" for distance in distances)]
     log_weights(names, model.weights)
     return model
@@ -87,20 +102,24 @@ def train_bbos(
 
 def read_inputs(
     text: StrPath | Treebank,
-    dev: Text,
+    dev: Text | None,
     order: int,
     vocabulary: Vocabulary | None,
     normalize: Normalize,
     ontology: OntologySource,
     shuffle_seed: int | None,
     workers: Workers,
-) -> tuple[OntologyLinks, Corpus]:
+) -> LinkedSplit:
     """The linked text and the dev text. Annotating is slow, so the rest has its chance to fail."""
     check_order(order)
-    dev, ontology = read_corpus(dev), load_ontology(ontology)
+    dev = None if dev is None else read_corpus(dev)
+    ontology = load_ontology(ontology)
     treebank = training_treebank(text, normalizer_for(normalize, vocabulary, dev), workers)
-    links = link(treebank, vocabulary, ontology, shuffle_seed)
-    return links, read_on(dev, links.vocabulary)
+    train = whole = link(treebank, vocabulary, ontology, shuffle_seed)
+    split = hold_out(whole.corpus, dev)
+    if split.hides_text:
+        train = link(treebank.select(split.counted), whole.vocabulary, ontology, shuffle_seed)
+    return LinkedSplit(whole, train, split.dev)
 
 
 def checked_distances(bins: Sequence[int] | None, max_distance: int) -> list[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 
-from bbos_asr.lm.corpus import Corpus, split_sentences
+from bbos_asr.lm.corpus import Corpus
 
 _MAX_TUNING_TOKENS = 100_000
 
@@ -27,4 +27,5 @@ def min_count_for(corpus: Corpus) -> int:
 
 def tuning_sample(dev: Corpus) -> Corpus:
     """As much of a dev text as it takes to tune a few hundred numbers."""
-    return Corpus(next(split_sentences(dev.tokens, _MAX_TUNING_TOKENS)), dev.vocabulary)
+    lengths = dev.sentence_lengths()
+    return dev.select(lengths.cumsum() - lengths < _MAX_TUNING_TOKENS)

@@ -22,6 +22,7 @@ from bbos_asr.lm.classes.experts import (
 from bbos_asr.lm.classes.product import Choices, ProductModel, choices_of, softmax
 from bbos_asr.lm.corpus import Corpus
 from bbos_asr.lm.estimation.chain import count_chain
+from bbos_asr.lm.vocabulary import BOS
 from bbos_asr.lm.window import NOT_KNOWN, windows
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track
@@ -51,7 +52,7 @@ def train_product(
         _count(numbered, own_layouts, own_choices, rows, min_context_count)
         for own_layouts, own_choices in zip(layouts, choices, strict=True)
     ]
-    rows = windows(dev.tokens, lags)
+    rows = windows(dev.tokens, lags)[dev.is_target[dev.tokens != BOS]]
     list(thread_map(lambda i: _tune(factors[i], numbered, choices[i], rows), range(2)))
     return ProductModel(train.vocabulary, numbered, *factors)
 

@@ -16,7 +16,15 @@ import numpy as np
 from bbos_asr.io.files import StrPath
 from bbos_asr.io.symbols import Symbols
 from bbos_asr.kernel import Ints
-from bbos_asr.lm.vocabulary import BOS, EOS, KALDI_UNK, UNK, Vocabulary, is_graph_symbol
+from bbos_asr.lm.vocabulary import (
+    BOS,
+    EOS,
+    KALDI_UNK,
+    UNK,
+    UNKNOWN_SPELLINGS,
+    Vocabulary,
+    is_graph_symbol,
+)
 
 _GRAMMAR_SUFFIX = re.compile(r"\.(fst|pt)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 _DIGEST_BYTES = 6
@@ -35,7 +43,7 @@ def word_labels(vocabulary: Vocabulary, symbols: Symbols) -> Ints:
         [-1 if is_graph_symbol(word) else symbols.get(word, -1) for word in vocabulary.words],
         np.int32,
     )
-    for spelling in ("<unk>", KALDI_UNK):
+    for spelling in UNKNOWN_SPELLINGS:
         if labels[UNK] < 0 and vocabulary.index[spelling] == UNK:
             labels[UNK] = symbols.get(spelling, -1)
     labels[labels == 0] = labels[BOS] = labels[EOS] = -1

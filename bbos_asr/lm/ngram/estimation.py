@@ -42,6 +42,7 @@ def estimate(
     interpolate: bool = True,
     min_counts: Sequence[float] = (),
     dev: Corpus | None = None,
+    tuning_counts: NgramCounts | None = None,
     tune_denominators: bool = False,
     report: bool = False,
     workspace: Workspace | None = None,
@@ -49,7 +50,8 @@ def estimate(
     """Smooth the counts, which are used up.
 
     `min_counts` are cut-offs for orders 1, 2, ...; the last holds for higher orders too.
-    `dev` tunes Kneser-Ney's discounts. `report` logs them.
+    `dev` tunes Kneser-Ney's discounts, against `tuning_counts` if `counted` has seen it.
+    `report` logs the discounts.
     """
     workspace = workspace or Workspace()
     trie, counts = counted
@@ -57,7 +59,9 @@ def estimate(
     pass_down(trie.events, counts, method)
     parameters = default_parameters(trie.events, counts, method)
     if dev is not None:
-        parameters = _tuned(counted, parameters, dev, tune_denominators)
+        if tuning_counts is not None:
+            pass_down(tuning_counts.trie.events, tuning_counts.counts, method)
+        parameters = _tuned(tuning_counts or counted, parameters, dev, tune_denominators)
     if report and method == "kn":
         _report(counted, parameters, tuned=dev is not None)
     prob, backoff = smooth(trie.events, counts, parameters, keep, workspace)
@@ -135,6 +139,7 @@ def _tuned(
     contexts = np.full((len(dev.tokens), trie.order), -1, np.int32)
     seen = contexts.copy()
     _locate(trie, dev.tokens, contexts, seen)
+    # New words count too. They teach how much to set aside, of which each gets a uniform share.
     predicted = dev.tokens != BOS
     statistics = held_out_statistics(trie.events, counts, contexts[predicted], seen[predicted])
     uniform = np.full(len(statistics), 1 / (len(dev.vocabulary) - 1))
@@ -163,7 +168,8 @@ def _add_lower_orders(
     """Turn discounted estimates into probabilities, and left-over mass into back-off weights."""
     for history in range(first, stop):
         unseen_below = 0.0
-        if not interpolate:
+        # Unigrams always interpolate, or the unknown word alone would get all that they leave.
+        if not interpolate and history != ROOT:
             unseen_below = 1.0
             for node in children(trie, history):
                 unseen_below -= prob[trie.suffix[node]] * (prob[node] > 0)

@@ -74,6 +74,9 @@ class NgramModel(LanguageModel):
         log10_probs[starts] = 0.0
         return log10_probs
 
+    def unigram_log10_probs(self, words: Ints) -> Floats:
+        return self.log10_prob[1 + words].astype(np.float64)
+
     def seen_ngrams(self, order: int) -> list[Ints]:
         return [self.trie.rows(length) for length in range(2, min(order, self.order) + 1)]
 

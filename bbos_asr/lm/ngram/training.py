@@ -11,6 +11,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Floats
 from bbos_asr.lm.corpus import (
+    Corpus,
     Text,
     choose_vocabulary,
     normalized,
@@ -19,7 +20,9 @@ from bbos_asr.lm.corpus import (
     read_on,
 )
 from bbos_asr.lm.estimation.smoothing import Method
-from bbos_asr.lm.ngram.counting import count_ngrams, count_weighted
+from bbos_asr.lm.held_out import hold_out
+from bbos_asr.lm.memorised import unseen_by
+from bbos_asr.lm.ngram.counting import NgramCounts, count_ngrams, count_weighted
 from bbos_asr.lm.ngram.estimation import estimate
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.vocabulary import Vocabulary
@@ -57,7 +60,7 @@ def train_ngram(
         vocabulary_size: Model this many of the commonest words.
         interpolate: False makes a back-off model, whose seen n-grams owe nothing to lower orders.
         min_counts: The least count that keeps an n-gram of order 1, 2, and so on.
-        dev: Held-out text to tune Kneser-Ney's discounts on.
+        dev: Text to tune Kneser-Ney's discounts on. What the counts have seen of it does not count.
         normalize: Formatted prose is put into spoken form, unless this is `none`.
         memory_bytes: The cap on memory when training on unweighted `text`. The model is the same.
     """
@@ -72,6 +75,7 @@ def train_ngram(
         raise InputError("a dev text tunes only the discounts of interpolated Kneser-Ney.")
     held_out = None if dev is None else read_corpus(dev)  # a bad file fails before the long work
     normalizer = normalizer_for(normalize, vocabulary, held_out)
+    tuning_counts = None
     with Workspace(memory_bytes) as workspace:
         if text is not None and count_file is None:
             corpus = read_corpus(text, workspace)
@@ -82,11 +86,21 @@ def train_ngram(
                 vocabulary_size,
             )
             corpus = read_on(corpus, vocabulary, workspace)
-            if sentence_weights is None:
-                counted = count_ngrams(corpus, order, workspace, workers)
-            else:
-                weights = np.asarray(sentence_weights, np.float64)
-                counted = count_weighted(corpus, order, weights, expected=method == "kn")
+            weights = None if sentence_weights is None else np.asarray(sentence_weights, np.float64)
+
+            def count(text: Corpus, weights: Floats | None) -> NgramCounts:
+                if weights is None:
+                    return count_ngrams(text, order, workspace, workers)
+                return count_weighted(text, order, weights, expected=method == "kn")
+
+            counted = count(corpus, weights)
+            if held_out is not None:
+                split = hold_out(corpus, held_out)
+                held_out = split.dev
+                if split.hides_text:
+                    own_weights = None if weights is None else weights[split.counted]
+                    tuning_counts = count(split.train, own_weights)
+                del split
             del corpus
         elif count_file is not None and text is None and sentence_weights is None:
             from bbos_asr.lm.ngram.count_files import count_listed, read_count_file
@@ -95,6 +109,9 @@ def train_ngram(
             vocabulary = vocabulary or choose_vocabulary(
                 listed.vocabulary, listed.word_counts(), vocabulary_size
             )
+            if held_out is not None:  # there is no text to compare it with
+                untuned = estimate(count_listed(listed, vocabulary, True), vocabulary, method)
+                held_out = unseen_by([untuned], read_on(held_out, vocabulary))
             counted = count_listed(listed, vocabulary, expected=method == "kn")
         else:
             raise InputError("give either a text, with any sentence weights, or a count file.")
@@ -104,7 +121,8 @@ def train_ngram(
             method,
             interpolate=interpolate,
             min_counts=min_counts,
-            dev=None if held_out is None else read_on(held_out, vocabulary),
+            dev=held_out,
+            tuning_counts=tuning_counts,
             report=True,
             workspace=workspace,
         )

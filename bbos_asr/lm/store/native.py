@@ -37,7 +37,8 @@ _KINDS = {
 
 def write_store(model: LanguageModel, path: StrPath) -> None:
     encoder = _Encoder()
-    description = json.dumps({"model": encoder.encode(model), "arrays": encoder.layout}).encode()
+    parts = {"model": encoder.encode(model), "arrays": encoder.layout}
+    description = json.dumps(parts | {"shares_unknown_word": model.shares_unknown_word}).encode()
     header = _PREFIX.pack(MAGIC, FORMAT_VERSION, len(description)) + description
     checksum = 0
     with write_bytes(path) as stream:
@@ -62,6 +63,7 @@ def read_store(stream: BinaryIO, path: StrPath) -> LanguageModel:
             arrays = body[header_bytes + -header_bytes % _ALIGNMENT :]
             model = _Decoder(description["arrays"], arrays).decode(description["model"])
             check(isinstance(model, LanguageModel), "model")
+            model.shares_unknown_word = bool(description.get("shares_unknown_word"))
             return model
     except (
         ValueError,

@@ -12,6 +12,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.estimation.chain import ChainCounts, count_chain
 from bbos_asr.lm.estimation.discount_tuning import held_out_probs, tune_parameters
+from bbos_asr.lm.estimation.smoothing import Parameters
 from bbos_asr.lm.mixture import tune_weights
 from bbos_asr.lm.superarv.model import Chain
 from bbos_asr.lm.vocabulary import BOS
@@ -89,6 +90,13 @@ class TaggedText(NamedTuple):
         return cls(tokens[at], tags[at], history.reshape(-1, len(at)))
 
 
+class Smoothing(NamedTuple):
+    """What tuning finds for a factor. It suits the counts of a little more text as well."""
+
+    parameters: list[list[Parameters]]
+    weights: Floats
+
+
 class Factor:
     """The chains that predict a tag, or those that predict a word, with their weights."""
 
@@ -105,6 +113,14 @@ class Factor:
         self._counts = list(thread_map(count, specs) if is_small else map(count, specs))
         self._parameters = [counts.parameters for counts in self._counts]
         self._weights = np.full(len(specs), 1 / len(specs))
+
+    @property
+    def smoothing(self) -> Smoothing:
+        return Smoothing(self._parameters, self._weights)
+
+    @smoothing.setter
+    def smoothing(self, tuned: Smoothing) -> None:
+        self._parameters, self._weights = tuned
 
     def _events(self, spec: ChainSpec, text: TaggedText) -> tuple[list[Ints], Ints]:
         columns = [self._maps[map_][text.history[place]] for map_, place in spec.columns]

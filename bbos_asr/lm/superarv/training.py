@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bbos_asr.annotate import Treebank
+from bbos_asr.annotate.treebank import concatenate
+from bbos_asr.arrays.ragged import offsets
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Ints
@@ -21,13 +23,13 @@ from bbos_asr.lm.corpus import (
     choose_vocabulary,
     normalizer_for,
     read_corpus,
-    read_on,
     split_sentences,
 )
-from bbos_asr.lm.mixture import mix
+from bbos_asr.lm.held_out import hold_out
+from bbos_asr.lm.mixture import Mixture, tuned_mixture
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.superarv import chains
-from bbos_asr.lm.superarv.chains import MAPS, ChainSpec, Factor, TaggedText, parse_chain
+from bbos_asr.lm.superarv.chains import MAPS, ChainSpec, Factor, Smoothing, TaggedText, parse_chain
 from bbos_asr.lm.superarv.lexicon import END_TAG, MAX_TAGS, START_TAG, build_lexicon
 from bbos_asr.lm.superarv.model import MAX_BEAM, MAX_ORDER, Factors, SuperArvModel
 from bbos_asr.lm.superarv.tags import Tag, choose_parts, describe, extract_tags
@@ -41,6 +43,9 @@ log = logging.getLogger(__name__)
 
 Source = Treebank | StrPath
 """A treebank, a CoNLL-U file, or plain text for the parser."""
+
+_Tuned = dict[int, list[Smoothing]]
+"""The smoothing of each factor, by the number of words that it knows of the history."""
 
 _CLASSES = {"a": 80, "b": 400, "c": 200}
 _MIN_SHARE = 0.01
@@ -60,14 +65,17 @@ class Settings:
 
 def train_superarv(
     text: Source | Sequence[Source],
-    dev: Text,
+    dev: Text | None = None,
     order: int = 4,
     vocabulary: Vocabulary | None = None,
     settings: Settings | None = None,
     workers: Workers | None = None,
     normalize: Normalize = "auto",
 ) -> LanguageModel:
-    """Train on one source, or on several apart and mix them. `dev` is plain text."""
+    """Train on one source, or on several apart and mix them.
+
+    `dev` is plain text. Without it, some of the sources' own documents tune the model.
+    """
     settings = settings or Settings()
     if not 2 <= order <= MAX_ORDER:
         raise InputError(f"a SuperARV model's order is from 2 to {MAX_ORDER}.")
@@ -83,7 +91,7 @@ def train_superarv(
     ]
     if any(":" in chain for chain in settings.tag_chains):
         raise InputError("a tag chain predicts the tag. Only a word chain may start as `b0:` does.")
-    dev = read_corpus(dev)
+    dev = None if dev is None else read_corpus(dev)
     sources = [text] if isinstance(text, Treebank | str | os.PathLike) else text
     if not sources:
         raise InputError("give at least one text to train on.")
@@ -91,12 +99,34 @@ def train_superarv(
     treebanks = [training_treebank(source, normalizer, workers) for source in sources]
     if vocabulary is None:
         vocabulary = choose_vocabulary(Vocabulary(w for t in treebanks for w in t.form.values))
-    dev = read_on(dev, vocabulary)
-    models = []
-    while treebanks:
-        tagged = _tag_text(treebanks.pop(0), vocabulary, settings)
-        models.append(_train(*tagged, dev, order, specs, settings))
-    return models[0] if len(models) == 1 else mix(models, dev=dev)
+    parts, dev = _parted(treebanks, dev, vocabulary)
+
+    def train(treebank: Treebank, dev: Corpus | None, tuned: _Tuned) -> SuperArvModel:
+        tagged = _tag_text(treebank, vocabulary, settings)
+        return _train(*tagged, dev, tuned, order, specs, settings)
+
+    tunings: list[_Tuned] = [{} for _ in parts]
+    models = [train(part, dev, tuned) for part, tuned in zip(parts, tunings, strict=True)]
+    weights = tuned_mixture(models, dev).weights if len(models) > 1 else None
+    for index, whole in enumerate(treebanks):
+        if parts[index] is not whole:
+            models[index] = train(whole, None, tunings[index])
+    return models[0] if weights is None else Mixture(models, weights)
+
+
+def _parted(
+    treebanks: list[Treebank], dev: Corpus | None, vocabulary: Vocabulary
+) -> tuple[list[Treebank], Corpus]:
+    """What may be counted of each treebank while it is tuned, and the text to tune on."""
+    whole = treebanks[0] if len(treebanks) == 1 else concatenate(treebanks)
+    split = hold_out(corpus_of(whole, vocabulary), dev)
+    firsts = offsets([treebank.sentences for treebank in treebanks])
+    counted = np.split(split.counted, split.counted.searchsorted(firsts[1:-1]))
+    parts = [
+        treebank.select(own - first) if 0 < len(own) < treebank.sentences else treebank
+        for treebank, own, first in zip(treebanks, counted, firsts, strict=False)
+    ]
+    return parts, split.dev
 
 
 def _tag_text(
@@ -135,11 +165,13 @@ def _train(
     corpus: Corpus,
     tag_ids: Ints,
     tags: list[Tag],
-    dev: Corpus,
+    dev: Corpus | None,
+    tuned: _Tuned,
     order: int,
     specs: list[list[ChainSpec]],
     settings: Settings,
 ) -> SuperArvModel:
+    """Tune on `dev` and note the result in `tuned`, or without `dev` take it from there."""
     vocabulary = corpus.vocabulary
     maps = _maps(
         corpus,
@@ -152,7 +184,10 @@ def _train(
 
     def count(known_words: int, factors: int = 2) -> list[Factor]:
         cut = ([spec.cut(known_words, order) for spec in own] for own in specs[:factors])
-        return [Factor(own, maps, text, predicts_word=bool(i)) for i, own in enumerate(cut)]
+        counted = [Factor(own, maps, text, predicts_word=bool(i)) for i, own in enumerate(cut)]
+        for factor, smoothing in zip(counted, tuned.get(known_words, []), strict=False):
+            factor.smoothing = smoothing
+        return counted
 
     whole = count(order - 1)
     names = list(map(describe, tags))
@@ -164,32 +199,35 @@ def _train(
         )
 
     drawn = None
-    for round_ in track(range(settings.tuning_rounds), "Tuning rounds"):
-        model = current()
-        drawn = _draw_tags(model, dev, seed=round_)
-        _tune(model, whole, drawn)
+    if dev is not None:
+        for round_ in track(range(settings.tuning_rounds), "Tuning rounds"):
+            model = current()
+            drawn = _draw_tags(model, dev, seed=round_)
+            tuned[order - 1] = _tune(model, whole, drawn)
     model = current()
     whole.clear()
     for known_words in track(range(min(order - 1, 3)), "Short histories"):
         # With two words known, the whole word chains do as well as their own short ones would.
         short = count(known_words, factors=2 if known_words < 2 else 1)
         if drawn is not None:
-            _tune(model, short, drawn)
+            tuned[known_words] = _tune(model, short, drawn)
         model.short.append(Factors(short[0].chains(), short[1].chains() if short[1:] else []))
     return model
 
 
 def _draw_tags(model: SuperArvModel, dev: Corpus, seed: int) -> TaggedText:
     """Dev has no tags, so each round of stochastic EM draws them from the model so far."""
-    tokens = tuning_sample(dev).tokens
+    sample = tuning_sample(dev)
+    tokens = sample.tokens
     drawn = thread_map(
         lambda batch: model.tag(batch[1], np.random.default_rng([seed, batch[0]])),
         enumerate(split_sentences(tokens, 1 << 14)),
     )
-    return TaggedText.of(tokens, np.concatenate(list(drawn)), model.order)
+    tagged = TaggedText.of(tokens, np.concatenate(list(drawn)), model.order)
+    return TaggedText(*(column[..., sample.is_target[tokens != BOS]] for column in tagged))
 
 
-def _tune(model: SuperArvModel, factors: list[Factor], dev: TaggedText) -> None:
+def _tune(model: SuperArvModel, factors: list[Factor], dev: TaggedText) -> list[Smoothing]:
     """Tune the tag factor, and the word factor if there is one."""
     entries = model.lexicon.words() << 32 | model.lexicon.tag
     entry = np.searchsorted(entries, dev.word.astype(np.int64) << 32 | dev.tag)
@@ -198,3 +236,4 @@ def _tune(model: SuperArvModel, factors: list[Factor], dev: TaggedText) -> None:
     bases = [model.tag_probs[dev.tag]] * count, [t.base for t in targets]
     shares = [np.ones(len(entry))] * count, [t.share for t in targets]
     list(thread_map(lambda i: factors[i].tune(dev, bases[i], shares[i]), range(len(factors))))
+    return [factor.smoothing for factor in factors]

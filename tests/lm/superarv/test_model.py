@@ -87,7 +87,9 @@ def unpruned(model):
 @pytest.mark.parametrize("line", ["", "FISH FISH FISH", "THE DUCK SAW DOG", "UNSEEN THE SAW"])
 def test_the_forward_pass_equals_brute_force(model, line):
     total = sum(joint_probs(model, [*model.vocabulary.ids(line.split()), EOS]).values())
-    assert score_sentences(unpruned(model), [line])[0] == pytest.approx(np.log10(total), abs=1e-9)
+    assert score_sentences(unpruned(model), [line], oovs_as_unk=True)[0] == pytest.approx(
+        np.log10(total), abs=1e-9
+    )
 
 
 def test_drawn_tags_follow_the_posterior(model):
@@ -113,7 +115,9 @@ def test_states_made_late_score_as_those_made_at_once(model, words):
     for word in [*model.vocabulary.ids(words), EOS]:
         log10_probs, states = scorer.advance(np.full(size, state), np.arange(size))
         state, total = states[word], total + log10_probs[word]
-    assert total == pytest.approx(score_sentences(model, [" ".join(words)])[0], abs=1e-9)
+    assert total == pytest.approx(
+        score_sentences(model, [" ".join(words)], oovs_as_unk=True)[0], abs=1e-9
+    )
 
 
 def test_scores_do_not_depend_on_the_batch(model, monkeypatch):
