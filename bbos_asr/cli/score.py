@@ -141,7 +141,7 @@ def command(
         Conventions(aligner or "auto", filter, ignore_case, unit or "auto", normalize),
         baseline=baseline,
         perplexities=dict(zip(ppl_files, perplexities, strict=True)),
-        note=" ".join(filter(None, [*notes, perplexity_note])),
+        note=" ".join([*notes, perplexity_note]).strip(),
         has_ids=has_ids,
         utt2spk=utt2spk,
         phrases=read_phrases(phrases) if phrases else (),
