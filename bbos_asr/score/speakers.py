@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from itertools import repeat, takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 import numpy as np
 
@@ -39,9 +40,7 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, labels: Sequence[str]) -> Groups:
-        names = sorted(set(labels))
-        places = {name: place for place, name in enumerate(names)}
-        return cls(names, np.fromiter(map(places.__getitem__, labels), np.int64, len(labels)))
+        return cls(*_numbered(labels))
 
 
 def speakers_of(reference: Transcripts, utt2spk: StrPath | None = None) -> Groups | None:
@@ -66,22 +65,32 @@ def speakers_in_ids(reference: Transcripts) -> Groups | None:
     That part is the first in which the ids differ, so `sample_1` and `sample_2` name no speaker.
     """
     text, positions = reference.text, reference.positions.tolist()
-    pattern = _WSJ_SPEAKER
-    if not pattern.match(text, positions[0]):
-        spread = [*positions[:: len(positions) // 1000 + 1], positions[-1]]
-        ids_in_parts = [re.split(rb"[-_]", text[at : at + 200].split()[0]) for at in spread]
-        differ = (len(set(parts)) > 1 for parts in zip(*ids_in_parts, strict=False))
-        shared_parts = next((place for place, differs in enumerate(differ) if differs), None)
-        if shared_parts is None:
-            return None
-        pattern = re.compile(rb"((?:[^-_\0- ]*[-_]){%d}[^-_\0- ]+)[-_]" % shared_parts)
+    pattern = _speaker_pattern(text, positions)
     labels = []
-    for position in positions:
-        if not (found := pattern.match(text, position)):
+    for found in map(pattern.match, repeat(text), positions):
+        if not found:
             return None
-        labels.append(found[1].decode())
-    speakers = Groups.of(labels)
-    return speakers if len(labels) >= _LEAST_UTTERANCES_A_SPEAKER * len(speakers.names) else None
+        labels.append(found[1])
+    names, of_row = _numbered(labels)
+    if len(labels) < _LEAST_UTTERANCES_A_SPEAKER * len(names):
+        return None
+    return Groups([name.decode() for name in names], of_row)
+
+
+def _speaker_pattern(text: bytes, positions: list[int]) -> re.Pattern[bytes]:
+    if _WSJ_SPEAKER.match(text, positions[0]):
+        return _WSJ_SPEAKER
+    spread = [*positions[:: len(positions) // 1000 + 1], positions[-1]]
+    ids_in_parts = [re.split(rb"[-_]", text[at : at + 200].split()[0]) for at in spread]
+    parts_in_place = zip(*ids_in_parts, strict=False)
+    shared_parts = len(list(takewhile(lambda parts: len(set(parts)) == 1, parts_in_place)))
+    return re.compile(rb"(%s[^-_\0- ]+)[-_]" % (rb"[^-_\0- ]*[-_]" * shared_parts))
+
+
+def _numbered(labels: Sequence[AnyStr]) -> tuple[list[AnyStr], Integers]:
+    names = sorted(set(labels))
+    places = {name: place for place, name in enumerate(names)}
+    return names, np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
 
 
 def _groups(reference: Transcripts, known: dict[str, str]) -> Groups | None:
