@@ -55,7 +55,7 @@ class Corpus:
 
     @property
     def is_target(self) -> Mask:
-        """The tokens whose probability tunes a model. All tokens serve as history."""
+        """The tokens to tune on, for a model that could otherwise learn dev's unknown words."""
         return self.tokens != BOS if self.targets is None else self.targets
 
     @classmethod

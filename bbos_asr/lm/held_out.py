@@ -39,7 +39,7 @@ class Split:
 
     whole: Corpus
     train: Corpus
-    dev: Corpus  # only its `is_target` tokens are scored
+    dev: Corpus  # see `Corpus.is_target`
     counted: Ints  # the sentences of `whole` that `train` has
 
     @property

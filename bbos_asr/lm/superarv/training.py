@@ -217,14 +217,13 @@ def _train(
 
 def _draw_tags(model: SuperArvModel, dev: Corpus, seed: int) -> TaggedText:
     """Dev has no tags, so each round of stochastic EM draws them from the model so far."""
-    sample = tuning_sample(dev)
-    tokens = sample.tokens
+    # New words count too, as for an n-gram: each gets only the share of one unseen word.
+    tokens = tuning_sample(dev).tokens
     drawn = thread_map(
         lambda batch: model.tag(batch[1], np.random.default_rng([seed, batch[0]])),
         enumerate(split_sentences(tokens, 1 << 14)),
     )
-    tagged = TaggedText.of(tokens, np.concatenate(list(drawn)), model.order)
-    return TaggedText(*(column[..., sample.is_target[tokens != BOS]] for column in tagged))
+    return TaggedText.of(tokens, np.concatenate(list(drawn)), model.order)
 
 
 def _tune(model: SuperArvModel, factors: list[Factor], dev: TaggedText) -> list[Smoothing]:
