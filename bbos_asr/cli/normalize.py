@@ -10,7 +10,7 @@ from bbos_asr.cli._options import INPUT_TEXT, output_option
 @click.option(
     "--case",
     type=click.Choice(["upper", "lower"]),
-    help="The letter case to write.  [default: upper for English, otherwise lower]",
+    help="The letter case to write.  [default: upper for English with capitals, else lower]",
 )
 @click.option(
     "--language",

@@ -118,7 +118,7 @@ def lhotse(manifests: str, output: str) -> None:
 @click.argument("transcripts", type=INPUT_FILE)
 @output_option("TEXT", "The text to write, one sentence a line.")
 def text(transcripts: str, output: str) -> None:
-    """The sentences of a Kaldi text file, without their ids.
+    """The sentences of a Kaldi text file, or of other transcripts, without their ids.
 
     \b
     Example:

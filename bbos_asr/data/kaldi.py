@@ -192,9 +192,12 @@ def _refuse_in_place(source: StrPath, output: StrPath) -> None:
 
 
 def prepare_text(transcripts: StrPath, output: StrPath) -> None:
-    """Write the sentences of a Kaldi `text` file without their ids."""
+    """Write the sentences of Kaldi's `text`, or of other transcripts, without their ids."""
+    from bbos_asr.text.transcripts import read_test_set
+
     Inputs([transcripts]).protect(output)
-    sentences = [" ".join(split_words(e.value)) for e in _read_table(Path(transcripts)).values()]
+    references, _ = read_test_set(transcripts, [], has_ids=True)
+    sentences = list(map(" ".join, references.values()))
     if not any(sentences):
         raise InputError("there are no words. Give an id and its words on each line.", transcripts)
     write_lines(filter(None, sentences), output)

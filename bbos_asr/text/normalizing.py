@@ -36,7 +36,7 @@ def normalize(
     Args:
         text: Prose, or transcripts in a form such as a manifest.
         output: The file to write.
-        case: By default upper for English, and lower for other languages.
+        case: By default upper, but lower for other languages or a text mostly without capitals.
         language: `other` only removes case and punctuation. `auto` judges by the words.
     """
     if case not in ("upper", "lower", None):
@@ -70,8 +70,9 @@ def spoken_form_for(
     english = is_english(sample) if language == "auto" else language == "english"
     runs = re.findall(f"[{IDEOGRAPHS}]+", " ".join(sample_lines(sample)))
     is_unsegmented = bool(runs) and statistics.mean(map(len, runs)) > _CHARACTERS_OF_A_LONG_WORD
+    is_lower_already = 2 * sum(map(str.islower, sample)) > sum(map(bool, sample))
     # Outside English, capitals lose letters: Straße and Strasse are both STRASSE.
-    case = case or ("upper" if english else "lower")
+    case = case or ("upper" if english and not is_lower_already else "lower")
     return SpokenForm(case, english, known, by_character=is_unsegmented)
 
 

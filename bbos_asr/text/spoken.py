@@ -38,9 +38,10 @@ _HAS_NUMBER = re.compile(r"[\d¼-¾⅐-⅞]").search
 _WEB_DOT = re.compile(r"(?<=\bwww)\.|(?<=\w)\.(?=(?:com|org|net|gov|edu|io|co|uk)\b)")
 _INITIALS = re.compile(r"(?<![\w.'])(?:[^\W\d_]\.)+(?:[^\W\d_]\b)?(?:'[sS]\b)?")
 _WORD = regex.compile(
-    r"(?:[\p{L}\p{M}\p{N}\u200c\u200d]|(?<=[\p{L}\p{M}])'(?=\p{L})|(?<=\d)[.,:](?=\d))+"
+    r"[\p{L}\p{N}]"
+    r"(?:[\p{L}\p{M}\p{N}\u200c\u200d]|(?<=[\p{L}\p{M}])'(?=\p{L})|(?<=\d)[.,:](?=\d))*+"
 )
-_LATIN_ACCENT = regex.compile(r"(?<=\p{Latin}\p{M}*)\p{M}")
+_LATIN_ACCENT = regex.compile(r"(?<=\p{Latin})\p{M}+")
 _IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]")
 _AROUND_WORDS = '"“”‘«»()¿¡,;:?!…'
 _JOINT = "\0"  # holds the parts of a phrase together while a line is split at its blanks

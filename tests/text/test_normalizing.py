@@ -33,6 +33,10 @@ def test_spoken_form_is_left_as_it_is(normalized):
     assert normalized(SPOKEN) == SPOKEN
 
 
+def test_lower_case_text_stays_so(normalized):
+    assert normalized("we sail\nat noon\nOr at 1.\n") == "we sail\nat noon\nor at one\n"
+
+
 def test_wrapped_paragraphs_are_joined(normalized):
     paragraph = "The old boat left the harbour at dawn, and Captain Lee steered it north. " * 9
     text = f"A heading\n{textwrap.fill(paragraph, 60)}\n\n{textwrap.fill(paragraph, 60)}\n"

@@ -34,6 +34,11 @@ def test_only_the_words_are_read(name, save, tmp_path):
     assert list(read_corpus(tmp_path / name).sentences()) == SENTENCES
 
 
+@pytest.mark.parametrize("text", [each("utt{n} {text}"), FORMATS["nemo.json"]])
+def test_prepare_text(text, bbos):
+    assert bbos("prepare", "text", "-", "-o", "-", input=text).stdout.splitlines() == SENTENCES
+
+
 def test_a_formatted_manifest_on_standard_input(bbos):
     manifest = json.dumps({"audio_filepath": "0.wav", "text": "We sail, at 12."}) + "\n"
     model = bbos("train", "wb", "-", "--order", 1, "-o", "-", input=manifest).stdout

@@ -40,6 +40,7 @@ SAID = {
     "“Don’t,” the dogs' 'owner' said—": "don't the dogs owner said",
     "a naïve ﬁnal co\u00adop": "a naive final coop",
     'so <laugh>, [noise] <unk>.[3] <a href="x">here</a>': "so <unk> here",
+    "ok 👩\u200d🔬 ❤\ufe0f": "ok",
     "<s> yes </s>": "yes",
 }
 

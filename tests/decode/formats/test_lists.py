@@ -140,6 +140,7 @@ def test_extra_scores_and_silent_utterances(tmp_path):
         ('{"hypotheses": [{"text": "a"}]}', "expected the recogniser's score"),
         ('{"hypotheses": [{"text": "a", "score": null}]}', "finite number"),
         ('[[["a", -1], {"text": "b", "score": 1, "x_cost": 2}]]', "other scores than the first"),
+        ('// a note\n{"u1": [["a", -1]]}', ":1: bad JSON"),
         ('{"score": 3}', "expected an N-best list"),
         ("0 ||| a ||| ||| -1\n0 ||| b\n", ":2: expected `id"),
         ("-1.5 -2 1 a\n-1.5 b\n", ":2: expected two scores"),

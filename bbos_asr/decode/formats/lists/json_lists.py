@@ -19,6 +19,7 @@ _MARK = re.compile(
     rf'"(?:{"|".join(_LIST_KEYS)}|hyp_?\d+|(?:\w+_)?(?:score|cost|log_?prob))"\s*:'
     r'|",\s*-?[\d.]+\s*\]'  # the end of a pair of a text and its score
 ).search
+_OPENING = re.compile(r'^[ \t]*+[\[{][\s\[{]{0,99}+"', re.MULTILINE).search
 _BLANKS = re.compile(r"\s*")
 _EXPECTED = 'such as {"id": "u1", "hypotheses": [{"text": "hello", "score": -1.5}]}'
 
@@ -27,7 +28,7 @@ _Listed = tuple[str | None, list[Any]]
 
 
 def looks_like_json_lists(head: str) -> bool:
-    return bool(re.match(r'[\s\[]*(?:\{\s*"|\[\s*")', head) and _MARK(head))
+    return bool(_OPENING(head) and _MARK(head))
 
 
 def read_json_lists(path: str) -> Iterator[Hypothesis]:
