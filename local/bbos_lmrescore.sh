@@ -8,6 +8,8 @@
 #
 #   --cmd run.pl            how to run the jobs
 #   --lm MODEL              rescore with this whole model, not with <new-lang-dir>/G.fst
+#   --keep-oov false        keep the paths through words that the new LM lacks, as rare words
+#   --trust-old-lm false    do not test that <old-lang-dir>/G.fst decoded the lattices
 #   --skip-scoring false    write only the lattices
 #   --min-lmwt 7, --max-lmwt 17, --word-ins-penalty 0.0,0.5,1.0
 #                           the scoring grid; these may also come in --scoring-opts "..."
@@ -18,7 +20,8 @@ set -euo pipefail
 . "$(dirname "$0")/bbos_common.sh"
 
 lm='' skip_scoring=false scoring_opts='' min_lmwt=7 max_lmwt=17 word_ins_penalty=0.0,0.5,1.0
-options="lm skip_scoring scoring_opts min_lmwt max_lmwt word_ins_penalty"
+keep_oov=false trust_old_lm=false
+options="lm keep_oov trust_old_lm skip_scoring scoring_opts min_lmwt max_lmwt word_ins_penalty"
 options+=" mode self_loop_scale acoustic_scale beam"
 parse_arguments 5 "$@"
 if [ -n "$scoring_opts" ]; then
@@ -42,7 +45,9 @@ cmp -s "$old_lang/words.txt" "$new_lang/words.txt" ||
 [ ! "$in_dir" -ef "$out_dir" ] || die "$out_dir holds the input. Name another folder."
 [[ ! -e $out_dir/lat.1.gz || -e $out_dir/log/rescorelm.1.log ]] ||
   die "$out_dir holds lattices that no rescoring wrote. The output folder comes last."
-[[ $skip_scoring =~ ^(true|false)$ ]] || die "--skip-scoring takes true or false."
+for name in skip_scoring keep_oov trust_old_lm; do
+  [[ ${!name} =~ ^(true|false)$ ]] || die "--${name//_/-} takes true or false."
+done
 [[ $min_lmwt,$max_lmwt =~ ^[0-9]+,[0-9]+$ && $min_lmwt -le $max_lmwt ]] ||
   die "--min-lmwt and --max-lmwt take whole numbers, the smaller first."
 jobs=$(tr -d '[:space:]' <"$in_dir/num_jobs")
@@ -52,16 +57,18 @@ for ((job = 1; job <= jobs; job++)); do
   require_files "$in_dir/lat.$job.gz"
 done
 
-grid=()
+flags=()
+$keep_oov || flags+=(--refuse-oov)
+! $trust_old_lm || flags+=(--trust-old-lm)
 if ! $skip_scoring; then
   require_files "$data/text"
-  grid=(--grid --grid-weights "$(seq -s, "$min_lmwt" "$max_lmwt")")
-  grid+=(--grid-penalties "$word_ins_penalty")
+  flags+=(--grid --grid-weights "$(seq -s, "$min_lmwt" "$max_lmwt")")
+  flags+=(--grid-penalties "$word_ins_penalty")
 fi
 make_scratch_in "$out_dir"
 submit JOB=1:"$jobs" "$out_dir/log/rescorelm.JOB.log" \
   bbos-asr rescore "$in_dir/lat.JOB.gz" --words "$old_lang/words.txt" --old-lm "$old_lang/G.fst" \
-  --lm "$lm" --nj 1 "${grid[@]}" -o "$scratch/JOB"
+  --lm "$lm" --nj 1 "${flags[@]}" -o "$scratch/JOB"
 grep -h '^Warning' "$out_dir"/log/rescorelm.*.log >&2 || true
 
 rm -rf "$out_dir"/{num_jobs,lat.*.gz,wer_*,scoring_kaldi}
@@ -94,8 +101,9 @@ for folder in "$scratch"/1/penalty_*; do
   done
 done
 
-submit "$scoring/log/score.log" \
-  bbos-asr score "$scoring/test_filt.txt" "${hypotheses[@]}" --format kaldi '>' "$scratch/wers"
+literal=(--ids --normalize none --unit word) # as compute-wer counts
+submit "$scoring/log/score.log" bbos-asr score "$scoring/test_filt.txt" "${hypotheses[@]}" \
+  --format kaldi "${literal[@]}" '>' "$scratch/wers"
 for point in "${points[@]}"; do
   for _ in 1 2 3; do read -r line && echo "$line"; done >"$out_dir/wer_$point"
   echo "$(head -n 1 "$out_dir/wer_$point") $out_dir/wer_$point"
@@ -107,7 +115,8 @@ weight=${weight##*_}
 speakers=()
 [ ! -f "$data/utt2spk" ] || speakers=(--utt2spk "$data/utt2spk")
 submit "$scoring/log/details.log" bbos-asr score "$scoring/test_filt.txt" \
-  "$scoring/penalty_$penalty/$weight.txt" "${speakers[@]}" --details "$scoring/wer_details"
+  "$scoring/penalty_$penalty/$weight.txt" "${literal[@]}" "${speakers[@]}" \
+  --details "$scoring/wer_details"
 grep '^Warning' "$scoring/log/details.log" >&2 || true
 echo "$weight" >"$scoring/wer_details/lmwt"
 echo "$penalty" >"$scoring/wer_details/wip"

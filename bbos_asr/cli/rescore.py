@@ -32,6 +32,7 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 @click.argument("source", metavar="INPUT")
 @click.option("--lm", "lms", multiple=True, type=FILE, help="A new model. May be repeated.")
 @click.option("--old-lm", type=FILE, help="The first pass's ARPA file or G.fst, to take out.")
+@click.option("--trust-old-lm", is_flag=True, help="Do not test that --old-lm fits the lattices.")
 @click.option(
     "--graph-costs",
     type=click.Choice(["keep", "drop"]),
@@ -50,7 +51,7 @@ def _check_grid_options(given: dict[str, Any]) -> None:
     multiple=True,
     metavar="NAME=W",
     callback=_named_weights,
-    help="The weight of lm1, lm2, ..., oov, unigram, or a column of an N-best table.",
+    help="The weight of lm1, lm2, ..., oov, unk, unigram, or a column of an N-best table.",
 )
 @click.option("--weights", type=FILE, help="The weights.json of an earlier run.")
 @click.option("--tune", metavar="DEV_INPUT", help="Tune the weights that are not given on this.")
@@ -85,6 +86,7 @@ def _check_grid_options(given: dict[str, Any]) -> None:
     type=click.FloatRange(0, 1e6),
     help="The nats that a model with no unknown word charges for one.  [default: refuse it]",
 )
+@click.option("--refuse-oov", is_flag=True, help="Drop the paths through words that --lm lacks.")
 @output_option(
     "DIR", "Gets hyp.txt, the rescored lattices or lists, and weights.json.", folder=True
 )
@@ -119,7 +121,7 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
         output,
         Rescorer(
             **pick("lms", "old_lm", "words", "engine", "device", "graph_costs"),
-            **pick("beam", "max_arcs", "unk_cost", "normalize"),
+            **pick("beam", "max_arcs", "unk_cost", "refuse_oov", "trust_old_lm", "normalize"),
         ),
         **pick("system", "frame_shift"),
         **pick("weights", "lm_weight", "word_penalty", "column_weights", "splice"),

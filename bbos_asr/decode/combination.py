@@ -15,6 +15,7 @@ from bbos_asr.decode.formats.facts import with_frame_shift
 from bbos_asr.decode.formats.lists import Hypothesis, make_lists
 from bbos_asr.decode.formats.reading import holds_lattices, log_input, read_lattices
 from bbos_asr.decode.formats.slf import SECONDS_A_FRAME
+from bbos_asr.decode.lattice.fillers import without_silences
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, Arcs, Lattices
 from bbos_asr.decode.lattice.symbol_table import SymbolTable, WordsLike
 from bbos_asr.decode.lattice.topology import sort_arcs
@@ -79,7 +80,7 @@ def combine(
 def _read(system: StrPath, words: WordsLike) -> Iterator[Lattices]:
     path = Path(system)
     if path.is_file() and not holds_lattices(path):
-        said = read_transcripts(path).items()
+        said = read_transcripts(path, hypotheses=True).items()
         votes = (Hypothesis(name, " ".join(text), {}) for name, text in said)
         return make_lists(votes, SymbolTable(), str(path))
     batches = read_lattices(system, None if (path / "words.txt").is_file() else words)
@@ -103,7 +104,7 @@ def _posteriors(
     batches: Iterable[Lattices], share: float, common: SymbolTable
 ) -> Iterator[Lattices]:
     """One lattice at a time, in the `common` labels, with posteriors that sum to `share`."""
-    for batch in batches:
+    for batch in map(without_silences, batches):
         batch, cost = near_best(batch, default_weights(batch.origin).nats(batch))
         forward = log_forward(batch.start, batch.source, batch.target, cost)
         is_final = batch.arcs.word < 0

@@ -138,7 +138,7 @@ class ToyModel(LanguageModel):
 
 
 class _ToyScorer(Scorer):
-    start = 0
+    start = no_history = 0
 
     def __init__(self, model):
         self.model, self.handles = model, {(): 0}

@@ -129,6 +129,35 @@ def test_the_best_paths_are_kaldis(egs, weight, penalty):
     assert (egs / f"exp/rescored/wer_{weight}_{penalty}").read_text() == wer
 
 
+def test_words_that_the_new_grammar_lacks_lose_their_paths_as_in_mode_3(egs):
+    phi = read_symbols(egs / "data/lang/words.txt")["#0"]
+    old = "'fstproject --project_type=output data/lang_test_old/G.fst |'"
+    warnings = egs.run("""
+        . ./path.sh
+        bbos-asr train kn data/speech/text --vocab-size 400 -o few.arpa
+        local/bbos_format_lm.sh data/lang few.arpa data/lang_few
+        local/bbos_lmrescore.sh --skip-scoring true data/lang_{test_old,few} data/speech \\
+            exp/decode exp/few 2>&1
+    """)
+    expected = egs.best_paths(
+        f"zcat exp/decode/lat.*.gz | lattice-lmrescore --lm-scale=-1 ark:- {old} ark:- | "
+        f"lattice-compose --phi-label={phi} ark:- data/lang_few/G.fst ark:-",
+        *(10, 0),
+    )
+    assert expected and expected.items() <= egs.best_paths("zcat exp/few/lat.*", 10, 0).items()
+    assert "that the LM lacks are dropped" in warnings
+
+
+def test_a_pruned_copy_of_the_old_grammar_is_refused(egs):
+    """These graph costs also hold pauses and HMM transitions."""
+    egs.run("""
+        local/bbos_format_lm.sh --max-ngrams 1500 data/lang data/lm_old/lm.bbos data/lang_pruned
+    """)
+    line = "local/bbos_lmrescore.sh {} data/lang_{{pruned,test_new}} data/speech exp/decode exp/x"
+    assert "--trust-old-lm" in egs.run(line.format(""), fails=True)
+    egs.run(line.format("--trust-old-lm true --keep-oov true --skip-scoring true"))
+
+
 def test_best_wer_is_the_grids_lowest_and_beats_the_first_pass(egs):
     lines = {path: path.read_text().split("\n")[0] for path in (egs / "exp/rescored").glob("wer_*")}
     errors = [int(line.split()[3]) for line in lines.values()]

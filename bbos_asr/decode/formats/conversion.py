@@ -101,8 +101,8 @@ def convert(
 
     reduce = partial(_reduced, weights=weights, n=n, beam=beam)
     reduced = (workers or Workers()).map(reduce, checked(), threads=True)
-    if lm_weight is not None or word_penalty is not None:
-        reduced = map(default_weights(first.origin, lm_weight, word_penalty).attached_to, reduced)
+    if weights is not None and (lm_weight, word_penalty) != (None, None):
+        reduced = map(weights.attached_to, reduced)
     with ExitStack() as afterwards:
         write_lattices(reduced, output, to, compact=compact, inputs=[source, words])
 

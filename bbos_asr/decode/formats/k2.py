@@ -26,34 +26,8 @@ from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.decode.lattice.topology import numbered_nodes
 from bbos_asr.decode.lattice.weights import Weights
 from bbos_asr.errors import InputError
-from bbos_asr.io.torch_files import Ragged
+from bbos_asr.io.torch_files import Ragged, pack_fsas, unpack_fsas
 from bbos_asr.kernel import Floats, Ints
-
-
-def pack_fsas(first_node: Ints, source: Ints, target: Ints, label: Ints, score: Floats) -> Ints:
-    """The one tensor that k2 makes an `FsaVec` from. Arcs are sorted by `source`."""
-    first_arc = np.searchsorted(source, first_node)
-    start = first_node[owners(first_arc)]
-    bits = score.astype(np.float32).view(np.int32)
-    rows = np.column_stack((source - start, target - start, label, bits))
-    head = [len(first_node) - 1, 0]
-    return np.concatenate((head, first_node, first_arc, rows.ravel())).astype(np.int32)
-
-
-def unpack_fsas(packed: Ints) -> tuple[Ints, Ints]:
-    """Where the arcs of each FSA begin, and the arcs: source, target, label, bits of the score."""
-    if not isinstance(packed, np.ndarray) or packed.dtype != np.int32:
-        raise ValueError("`arcs` is no int32 tensor")
-    if packed.ndim == 2 and packed.shape[1] == 4:
-        return np.array([0, len(packed)]), packed
-    if packed.ndim != 1 or len(packed) < 4 or not 0 <= packed[0] <= len(packed) // 2 - 2:
-        raise ValueError("`arcs` has the wrong shape")
-    count = int(packed[0])
-    first_arc = packed[3 + count : 4 + 2 * count].astype(np.int64)
-    rows = packed[4 + 2 * count :].reshape(-1, 4)
-    if first_arc[0] != 0 or first_arc[-1] != len(rows) or (np.diff(first_arc) < 0).any():
-        raise ValueError("`arcs` is damaged")
-    return first_arc, rows
 
 
 def from_tensors(

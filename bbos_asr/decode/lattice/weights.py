@@ -16,6 +16,8 @@ from bbos_asr.kernel import Floats
 
 OOV = "oov"
 """The column that counts words outside a new model's vocabulary."""
+UNK_LABEL = "unk"
+"""The column that counts the recogniser's own unknown word, which stands for all of them."""
 UNIGRAM = "unigram"
 """The column of the new models' costs with no history."""
 
@@ -42,7 +44,8 @@ class Weights:
 
     def __str__(self) -> str:
         scales = {"LM weight": self.lm_weight, "word penalty": self.word_penalty}
-        named = [f"{name} {value:g}" for name, value in {**scales, **self.columns}.items()]
+        counting = {name: weight for name, weight in self.columns.items() if weight}
+        named = [f"{name} {value:g}" for name, value in (scales | counting).items()]
         return ", ".join(named) + ", spliced" * self.splice
 
     def graph_cost(self, arcs: Arcs) -> Floats:
@@ -118,8 +121,16 @@ def write_weights(weights: Weights, path: StrPath) -> None:
 def read_weights(path: StrPath) -> Weights:
     text = "\n".join(line for _, line in read_lines(path))
     try:
-        return Weights(**json.loads(text))
+        return _with_unk_weight(Weights(**json.loads(text)))
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(
             f"these are not weights ({error}). Give the weights.json that `rescore` wrote.", path
         ) from error
+
+
+def _with_unk_weight(weights: Weights) -> Weights:
+    """In release 0.1.0, the `oov` columns also counted the recogniser's own unknown word."""
+    shares = [w for name, w in weights.columns.items() if name.rstrip("0123456789") == OOV]
+    if not shares or UNK_LABEL in weights.columns:
+        return weights
+    return replace(weights, columns={**weights.columns, UNK_LABEL: sum(shares)})

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from bbos_asr.decode.lattice.fillers import fillers
 from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.weights import Weights
 from bbos_asr.decode.rescoring.expansion import expand
 from bbos_asr.decode.rescoring.lm_product import LmProduct, Term
+from bbos_asr.decode.rescoring.old_lm_check import check_old_lm
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.search.paths import best_paths
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats
 from bbos_asr.lm.vocabulary import UNK, Vocabulary
 from bbos_asr.score.conventions import words_parted_by_case
-
-log = logging.getLogger(__name__)
 
 _ENOUGH_WORDS = 50
 _LARGE_VOCABULARY = 1000
@@ -33,6 +32,7 @@ def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
         return
     sample = best_paths(lattices, weights.cost(lattices.arcs)).as_lists()
     word = sample.arcs.word[sample.arcs.word > 0]
+    word = word[~fillers(lattices.words)[word]]
     sources = [each for each in (rescorer.old_lm, *rescorer.lms) if each is not None]
     for term, source in zip(terms, sources, strict=True):
         is_old = term.column is None
@@ -51,6 +51,7 @@ def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
             )
     if len(word) >= _ENOUGH_WORDS and lattices.origin.format in ("kaldi", "k2"):
         _check_symbols(sample, terms[0], is_old=terms[0].column is None)
+    check_old_lm(lattices, rescorer, weights)
 
 
 def check_references(
@@ -94,11 +95,4 @@ def _check_symbols(sample: Lattices, term: Term, is_old: bool) -> None:
             f'the best paths are less likely than words drawn at random ("{start[:60]}..."), so '
             "words.txt is not theirs. Give the words.txt of the graph that decoded them.",
             sample.origin.path,
-        )
-    left = (sample.arcs.graph_cost[taken.arc] - cost).sum() / len(known)
-    if is_old and left < -0.5:
-        log.warning(
-            "The old LM charges %.1f nats a word more than the lattices' whole graph costs. "
-            "Check that --old-lm is the model that decoded them.",
-            -left,
         )

@@ -20,7 +20,7 @@ from bbos_asr.lm.vocabulary import EOS, UNK
 
 def unigram_cost(terms: Sequence[Term], lattices: Lattices) -> Floats:
     """Each arc's mean cost under the models, with no history. Only known words have one."""
-    costs = [_costs(term.model, term.word_ids) * (term.word_ids > EOS) for term in terms]
+    costs = [_costs(term.model, term.word_ids.clip(0)) * (term.word_ids > EOS) for term in terms]
     of_word = np.mean(costs, axis=0) * (lattices.labels > 0)
     return of_word[np.maximum(lattices.arcs.word, 0)]
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from bbos_asr.arrays.ragged import offsets, owners
-from bbos_asr.decode.formats.k2 import pack_fsas, unpack_fsas
 from bbos_asr.decode.lattice.lattices import FINAL, Lattices
 from bbos_asr.decode.lattice.topology import END, sort_arcs
 from bbos_asr.decode.rescoring.expansion import Expansion
 from bbos_asr.decode.rescoring.lm_product import LmProduct
 from bbos_asr.decode.search.paths import Paths, best_paths
 from bbos_asr.errors import InputError, MissingDependencyError
+from bbos_asr.io.torch_files import pack_fsas, unpack_fsas
 from bbos_asr.kernel import Floats, Ints
 
 _FEWEST_ARCS = 2  # k2 1.23 fails on the stride of a single score

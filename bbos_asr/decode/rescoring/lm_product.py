@@ -11,8 +11,8 @@ import numpy as np
 from bbos_asr.arrays.growing import Growing
 from bbos_asr.arrays.hashing import RowIndex
 from bbos_asr.decode.lattice.lattices import EPSILON
-from bbos_asr.kernel import Ints
-from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel
+from bbos_asr.kernel import Floats, Ints, Mask
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel
 from bbos_asr.lm.vocabulary import EOS, UNK
 
 MERGE_WORDS = 6
@@ -22,6 +22,9 @@ Paths that meet with equal states always merge, which loses nothing. Under a mod
 more than this, those with the same last words merge too, and keep the better path's state.
 """
 
+REFUSED, SKIPPED = -1, -2
+"""Word ids for a word that rules its paths out, and for one that a model passes over unread."""
+
 
 @dataclass(frozen=True)
 class Term:
@@ -30,11 +33,13 @@ class Term:
     model: LanguageModel
     weight: float
     word_ids: Ints
-    """The model's id for each word of the batch."""
+    """The model's id for each word of the batch, or `REFUSED` or `SKIPPED`."""
     column: str | None = None
     """The column that gets its costs. None for an old LM, whose costs leave the graph's."""
     closed_unknown_cost: float = math.inf
     """What the unknown word costs if the model gives it no probability."""
+    is_free: Mask | None = None
+    """The words of the batch that the model reads, but whose costs do not count."""
 
 
 class LmProduct:
@@ -82,21 +87,14 @@ class LmProduct:
         weighted, handles = np.zeros(len(words)), []
         for k, term in enumerate(self._terms):
             cost = np.zeros(len(words))
-            if len(scored):
-                ids = self._word_ids[k][scored_words]
-                log10_prob, following = self._scorers[k].advance(
-                    self._states.rows[scored_states, k], ids
-                )
-                cost[scored] = log10_prob * -math.log(10)
-                ruled_out = ~(log10_prob > IMPOSSIBLE_LOG10_PROB)
-                if ruled_out.any():
-                    unknown = ids[ruled_out] == UNK
-                    cost[scored[ruled_out]] = np.where(unknown, term.closed_unknown_cost, np.inf)
-                    weighted[cost == np.inf] = np.inf
-                    cost[cost == np.inf] = 0.0
-                handles.append(following[goes_on])
+            cost[scored], following = self._step(
+                k, self._states.rows[scored_states, k], scored_words
+            )
+            if (ruled_out := cost == np.inf).any():
+                weighted[ruled_out], cost[ruled_out] = np.inf, 0.0
             weighted += term.weight * cost
             self.costs[k].extend(cost)
+            handles.append(following[goes_on])
         next_state = np.where(words == EPSILON, states, 0)
         if goes_on.any():
             rows = scored[goes_on]
@@ -106,6 +104,20 @@ class LmProduct:
             )
         self.next_state.extend(next_state)
         self.weighted_cost.extend(weighted)
+
+    def _step(self, k: int, handles: Ints, words: Ints) -> tuple[Floats, Ints]:
+        """Model k's costs, which are infinite where it rules a word out, and its next handles."""
+        term, ids = self._terms[k], self._word_ids[k][words]
+        cost, following = np.where(ids == REFUSED, np.inf, 0.0), handles.copy()
+        read = np.flatnonzero(ids >= 0)
+        if len(read):
+            log10_prob, following[read] = self._scorers[k].advance(handles[read], ids[read])
+            cost[read] = log10_prob * -LN10
+            if len(ruled_out := read[~(log10_prob > IMPOSSIBLE_LOG10_PROB)]):
+                cost[ruled_out] = np.where(ids[ruled_out] == UNK, term.closed_unknown_cost, np.inf)
+        if term.is_free is not None:
+            cost[term.is_free[words.clip(0)]] = 0.0
+        return cost, following
 
     def _add_states(self, handles: list[Ints], last_words_of: Callable[[Ints], Ints]) -> Ints:
         states, new = self._states.add(np.column_stack(handles))

@@ -14,7 +14,7 @@ from bbos_asr.decode.lattice.topology import END, sort_arcs
 from bbos_asr.decode.lattice.weights import Weights
 from bbos_asr.decode.rescoring.expansion import Expansion, expand
 from bbos_asr.decode.rescoring.k2_engine import K2Engine
-from bbos_asr.decode.rescoring.lm_product import LmProduct, Term
+from bbos_asr.decode.rescoring.lm_product import REFUSED, LmProduct, Term
 from bbos_asr.decode.rescoring.stage import Notes, Stage
 from bbos_asr.decode.search.paths import best_paths
 from bbos_asr.kernel import Mask
@@ -90,19 +90,22 @@ class ModelSearch:
 
 def _notes(lattices: Lattices, terms: Sequence[Term], expansion: Expansion, failed: Mask) -> Notes:
     words, is_word = np.array(lattices.words, object), lattices.labels > 0
-    unknown, not_in_old_lm = np.zeros((2, len(words)), np.bool_)
+    unknown, refused, not_in_old_lm = np.zeros((3, len(words)), np.bool_)
     for term in terms:
+        is_refused = is_word & (term.word_ids == REFUSED)
         if term.column is None:
-            not_in_old_lm |= is_word & (term.word_ids < 0)
+            not_in_old_lm |= is_refused
         else:
-            unknown |= is_word & (term.word_ids == UNK)
+            refused |= is_refused
+            unknown |= is_refused | (is_word & (term.word_ids == UNK))
     notes = Notes(
         arcs_outside_beam=expansion.beamed_arcs,
         capped=[lattices.ids[i] for i in np.flatnonzero(expansion.capped)],
         unknown_words=set(words[unknown]),
+        refused_words=set(words[refused]),
         not_in_old_lm=set(words[not_in_old_lm]),
     )
-    at_fault, arc_offsets = unknown | not_in_old_lm, lattices.arc_offsets
+    at_fault, arc_offsets = refused | not_in_old_lm, lattices.arc_offsets
     for i in np.flatnonzero(failed):
         used = np.unique(lattices.arcs.word[arc_offsets[i] : arc_offsets[i + 1]].clip(0))
         notes.kept_first_pass[lattices.ids[i]] = words[used[at_fault[used]]].tolist()

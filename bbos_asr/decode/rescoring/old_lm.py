@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bbos_asr.decode.lattice.fillers import fillers
 from bbos_asr.decode.lattice.lattices import GRAPH, LM, Lattices
 from bbos_asr.decode.lattice.weights import Weights
-from bbos_asr.decode.rescoring.lm_product import Term
+from bbos_asr.decode.rescoring.lm_product import REFUSED, SKIPPED, Term
 from bbos_asr.decode.rescoring.model_search import ModelStage
 from bbos_asr.errors import InputError
+from bbos_asr.kernel import Mask
 from bbos_asr.lm.fst.epsilon import EpsilonGrammar
+from bbos_asr.lm.vocabulary import UNK, Vocabulary
 
 _HIDDEN_IN_K2 = (
     "there are no `lm_scores`, so the decoding graph's LM cannot be told from the acoustic "
@@ -31,10 +34,14 @@ class TakeOutOldLm(ModelStage):
 
     It subtracts `grammar`. Without one, `graph_costs` may `keep` or `drop` the graph costs as a
     whole. With neither, it drops the `LM` column.
+
+    A filler that none of the vocabularies `successors` has keeps its first-pass cost. Nothing would
+    replace that cost, and a free filler would push words out.
     """
 
     grammar: EpsilonGrammar | None = None
     graph_costs: str | None = None
+    successors: Sequence[Vocabulary] = ()
 
     def check(self, lattices: Lattices) -> None:
         """Refuse to count two models, or to subtract one that is not there."""
@@ -59,7 +66,18 @@ class TakeOutOldLm(ModelStage):
         self.check(lattices)
         if self.grammar is None:
             return []
-        return [Term(self.grammar, -1.0, self.grammar.vocabulary.ids(lattices.words, missing=-1))]
+        ids = self.grammar.vocabulary.ids(lattices.words, missing=REFUSED)
+        ids[(ids == REFUSED) & fillers(lattices.words)] = SKIPPED
+        if lattices.origin.open_vocabulary:
+            ids[ids == REFUSED] = UNK
+        return [Term(self.grammar, -1.0, ids, is_free=self._unreplaced(lattices.words))]
+
+    def _unreplaced(self, words: Sequence[str]) -> Mask | None:
+        """The fillers that keep their costs, if there are any."""
+        is_unreplaced = fillers(words)
+        for i in np.flatnonzero(is_unreplaced):
+            is_unreplaced[i] = not any(words[i] in vocabulary for vocabulary in self.successors)
+        return is_unreplaced if is_unreplaced.any() else None
 
     def prepared(self, lattices: Lattices, terms: Sequence[Term], weights: Weights) -> Lattices:
         arcs = lattices.arcs
@@ -68,4 +86,6 @@ class TakeOutOldLm(ModelStage):
             costs[GRAPH] = arcs.graph_cost
         elif self.graph_costs == "drop":
             costs[GRAPH] = np.zeros(len(arcs))
+        elif LM in arcs.costs and (is_unreplaced := self._unreplaced(lattices.words)) is not None:
+            costs[GRAPH] = costs[GRAPH] + arcs.costs[LM] * is_unreplaced[arcs.word.clip(0)]
         return lattices.with_costs(costs).with_origin(replace(lattices.origin, may_hide_lm=False))

@@ -14,6 +14,7 @@ from bbos_asr.decode.formats.conversion import slf_files
 from bbos_asr.decode.formats.kaldi import encode_archive
 from bbos_asr.decode.formats.lists import encode_table
 from bbos_asr.decode.formats.reading import KALDI_JOB_NAME
+from bbos_asr.decode.lattice.fillers import without_silences
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, Lattices
 from bbos_asr.decode.lattice.origin import Origin
 from bbos_asr.decode.lattice.weights import Grid, Weights
@@ -84,7 +85,7 @@ class Job:
         if references is not None:
             is_plain = original.arcs.written is None
             oracle = (
-                oracle_paths(original, references)
+                oracle_paths(without_silences(original), references)
                 if is_plain
                 else AsScored(references).oracle(original)
             )

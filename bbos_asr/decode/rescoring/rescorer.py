@@ -12,6 +12,7 @@ from itertools import chain
 from typing import Any
 
 from bbos_asr.decode.formats.reading import read_lattices
+from bbos_asr.decode.lattice.fillers import without_silences
 from bbos_asr.decode.lattice.lattices import FIRST_PASS_COLUMNS, LM, Lattices
 from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.symbol_table import SymbolTable, WordsLike
@@ -58,6 +59,8 @@ class Rescorer:
         max_arcs: the work on one utterance after which states are pruned.
         unk_cost: the nats that a model without an unknown word charges for a word that it lacks.
             By default it refuses the word.
+        refuse_oov: drop the paths through words that a model lacks, as Kaldi does with a G.fst.
+        trust_old_lm: do not test that `old_lm` is the LM that decoded the lattices.
         normalize: with `none`, formatted lists and references are taken as they are written.
         stages: further stages, which run last.
     """
@@ -74,6 +77,8 @@ class Rescorer:
     unk_cost: float | None = None
     stages: Sequence[Stage] = ()
     normalize: Normalize = "auto"
+    refuse_oov: bool = False
+    trust_old_lm: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.lms, str | os.PathLike | LanguageModel):
@@ -86,8 +91,12 @@ class Rescorer:
             raise InputError("the native engine runs on the CPU. Add --engine k2 for --device.")
         if self.beam is not None and not self.beam > 0:
             raise InputError("the beam must be above 0.")
-        if self.unk_cost is not None and not self.lms:
-            raise InputError("--unk-cost is a new model's. Give --lm, or leave it out.")
+        if (self.unk_cost is not None or self.refuse_oov) and not self.lms:
+            raise InputError("--unk-cost and --refuse-oov are for a new model. Give --lm.")
+        if self.unk_cost is not None and self.refuse_oov:
+            raise InputError("--unk-cost and --refuse-oov each settle unknown words. Give one.")
+        if self.trust_old_lm and self.old_lm is None:
+            raise InputError("--trust-old-lm needs --old-lm.")
         if self.limits_search and not self.lms and self.old_lm is None:
             raise InputError(
                 "--beam and --max-arcs limit the search under --lm or --old-lm. "
@@ -122,11 +131,12 @@ class Rescorer:
 
     @cached_property
     def take_out_old_lm(self) -> TakeOutOldLm:
-        return TakeOutOldLm(self.models.old, self.graph_costs)
+        successors = [model.vocabulary for model in self.models.new]
+        return TakeOutOldLm(self.models.old, self.graph_costs, successors)
 
     @cached_property
     def add_models(self) -> AddModels:
-        return AddModels(self.models.new, self.unk_cost)
+        return AddModels(self.models.new, self.unk_cost, self.refuse_oov)
 
     @property
     def model_stages(self) -> list[ModelStage]:
@@ -208,6 +218,7 @@ class Rescorer:
             raise InputError(f"rename the column {min(taken)}: it is taken.", lattices.origin.path)
         search = ModelSearch(self.beam, self.max_arcs, self.k2)
         rescored, notes = search.apply(self.model_stages, lattices, weights)
+        rescored = without_silences(rescored)
         for stage in self.later_stages:
             rescored, own_notes = stage(rescored, weights)
             notes.add(own_notes)

@@ -56,7 +56,12 @@ def _some(names: Iterable[str]) -> str:
 
 
 def log_notes(notes: Notes) -> None:
-    if notes.unknown_words:
+    if notes.refused_words:
+        log.warning(
+            "The paths through %d words that the LM lacks are dropped: %s",
+            *(len(notes.refused_words), _some(notes.refused_words)),
+        )
+    elif notes.unknown_words:
         log.info(
             "%d distinct words are outside the LM's vocabulary: %s",
             *(len(notes.unknown_words), _some(notes.unknown_words)),
@@ -80,6 +85,6 @@ def log_notes(notes: Notes) -> None:
         named = (f"{name} ({_some(words)})" for name, words in notes.kept_first_pass.items())
         log.warning(
             "%d utterances keep their first-pass result, as each of their paths has a word that "
-            "a model refuses: %s. With --unk-cost, a new LM accepts any word.",
+            "a model refuses: %s",
             *(len(notes.kept_first_pass), _some(named)),
         )

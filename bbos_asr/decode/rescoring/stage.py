@@ -23,6 +23,8 @@ class Notes:
     kept_first_pass: dict[str, list[str]] = field(default_factory=dict)
     """The utterances with no path that the models accept, and the words that they refuse there."""
     unknown_words: set[str] = field(default_factory=set)
+    refused_words: set[str] = field(default_factory=set)
+    """The unknown words whose paths were dropped."""
     not_in_old_lm: set[str] = field(default_factory=set)
 
     def add(self, other: Notes) -> None:

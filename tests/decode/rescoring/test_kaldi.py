@@ -8,7 +8,7 @@ import pytest
 
 from bbos_asr.decode import Weights, best_paths, list_entries, nbest_paths, timed_words
 from bbos_asr.io.symbols import read_symbols
-from tests.decode.toys import count_errors, edit_distance, read_all, read_hypotheses
+from tests.decode.toys import count_errors, edit_distance, read_all, read_hypotheses, unigram
 from tests.oracles import SEARCH_PATH
 
 TEN = Weights(10)
@@ -100,10 +100,62 @@ def test_a_trigram_is_removed_by_its_cheapest_path(bbos, kaldi, speech, trigram,
         )
     )
     wanted = read_all(rescored_by_kaldi(kaldi, tmp_path, dev, words, old, trigram), words)
-    bbos("rescore", dev, "--words", words, "--old-lm", old, "--lm", trigram, "-o", tmp_path / "o")
+    models = "--old-lm", old, "--trust-old-lm", "--lm", trigram
+    bbos("rescore", dev, "--words", words, *models, "-o", tmp_path / "o")
     assert ranked_costs(read_all(tmp_path / "o", words)) == pytest.approx(
         ranked_costs(wanted), abs=0.1
     )
+
+
+@pytest.fixture(scope="session")
+def small_vocabulary(bbos, shared, scratch):
+    """A trigram that lacks many of the lattices' words."""
+    text, path = shared / "novels/small.txt.gz", scratch / "5k.arpa"
+    bbos("train", "kn", text, "--vocab-size", 5000, "-o", path)
+    path.write_text(path.read_text().replace("<unk>", "<UNK>"))
+    return path
+
+
+def test_words_that_the_lm_lacks_do_not_get_its_whole_unknown_word(
+    bbos, kaldi, speech, small_vocabulary, tmp_path
+):
+    """Composing with G, as steps/lmrescore.sh does in mode 3, drops their paths."""
+    words, dev, old = speech / "words.txt", speech / "dev", speech / "first-pass.arpa.gz"
+    to_fst = f"arpa2fst --disambig-symbol=#0 --read-symbol-table={words}"
+    composed = kaldi(
+        f"cd {tmp_path}; gzip -cd {old} | {to_fst} - - | fstproject --project_type=output >old.fst;"
+        f" {to_fst} {small_vocabulary} new.fst; gzip -cd {dev}/lat.1.gz |"
+        " lattice-lmrescore --lm-scale=-1 ark:- old.fst ark:- |"
+        f" lattice-compose --phi-label={read_symbols(words)['#0']} ark:- new.fst ark:- |"
+        " lattice-best-path --acoustic-scale=0.1 ark:- ark,t:-"
+    )
+    common, errors = (dev, "--words", words, "--old-lm", old, "--lm", small_vocabulary), []
+    for options in (["--weight", "oov=0"], [], ["--refuse-oov"]):
+        result = bbos("rescore", *common, *options, "--no-lattices", "-o", tmp_path / "out")
+        errors.append(count_errors(tmp_path / "out/hyp.txt", dev / "ref.txt"))
+    ours, theirs = read_hypotheses(tmp_path / "out/hyp.txt"), spelt(composed, words)
+    assert len(theirs) == 17 and theirs.items() <= ours.items()
+    assert "Warning: The paths through" in result.stderr
+    whole_share, default, refused = errors
+    assert default < refused < whole_share
+
+
+def test_const_arpa_forgets_the_history_at_a_word_that_it_lacks(bbos, kaldi, here):
+    """We go on from the unknown word, as KenLM does, and as Kaldi does after `<UNK>` itself."""
+    bigram = unigram(A=-1, unk=-2).replace("\n\n\\1", "\nngram 2=1\n\n\\1")
+    bigram = bigram.replace("\\end", "\\2-grams:\n-0.25\t<unk> A\n\n\\end")
+    labels = ["<eps>", "A", "X", "<UNK>", "#0", "<s>", "</s>"]
+    paths = "".join(f"{labels[i]}\n0 1 {i} 1,0,\n1 2 1 1,0,\n2\n\n" for i in (2, 3))
+    folder = here({"new": bigram.replace("<unk>", "<UNK>"), "ark": paths})
+    here({"words.txt": "".join(f"{word} {i}\n" for i, word in enumerate(labels))})
+    here({"old": unigram(**{"A": -1, "X": -1, "<UNK>": -1})})
+    models = (folder / name for name in ("ark", "words.txt", "old", "new"))
+    theirs = ranked_costs(read_all(rescored_by_kaldi(kaldi, folder, *models), "words.txt"))
+    options = "--old-lm", "old", "--lm", "new", "--weight", "oov=0"
+    bbos("rescore", "ark", "--words", "words.txt", *options, "-o", "out")
+    ours = ranked_costs(read_all("out", None))
+    assert ours == pytest.approx([theirs[1], theirs[1]], abs=1e-3)
+    assert theirs[0] - theirs[1] == pytest.approx(10 * 0.75 * np.log(10), abs=1e-3)
 
 
 def test_a_trigram_corrects_the_first_pass(bbos, speech, trigram, engine, tmp_path):
