@@ -51,7 +51,7 @@ def _check_grid_options(given: dict[str, Any]) -> None:
     multiple=True,
     metavar="NAME=W",
     callback=_named_weights,
-    help="The weight of lm1, lm2, ..., oov, unk, unigram, or a column of an N-best table.",
+    help="The weight of lm1, lm2, ..., oov, unigram, or any other column.",
 )
 @click.option("--weights", type=FILE, help="The weights.json of an earlier run.")
 @click.option("--tune", metavar="DEV_INPUT", help="Tune the weights that are not given on this.")

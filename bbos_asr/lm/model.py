@@ -123,7 +123,8 @@ class LanguageModel(ABC):
         ordinary = ordinary[ordinary > IMPOSSIBLE_LOG10_PROB]
         if len(ordinary) == 0:
             return 0.0
-        return min(float(np.quantile(ordinary, _RARE_QUANTILE) - log10_probs[UNK]), 0.0)
+        rare = np.quantile(ordinary, _RARE_QUANTILE, method="lower")
+        return min(float(rare - log10_probs[UNK]), 0.0)
 
     def seen_ngrams(self, order: int) -> list[Ints]:
         """The n-grams of up to `order` words that the model learnt, in arrays of one order each.

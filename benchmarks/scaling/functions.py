@@ -46,7 +46,7 @@ def on_speech(given: Inputs, usual: Inputs) -> Iterator[Call]:
     yield "best_paths", lambda: decode.best_paths(whole, cost).transcripts()
     yield "nbest_paths, 100", lambda: decode.nbest_paths(whole, cost, 100).sentences()
     yield "oracle_paths", lambda: decode.oracle_paths(whole, said)
-    yield "timed_words", lambda: decode.timed_words(whole, cost / weights.nat)
+    yield "timed_words", lambda: decode.timed_words(whole, weights.nats(whole))
     k2, torch = import_k2()
     saved = torch.load(given.work / "converted-k2")
     fsas = k2.Fsa.from_dict({name: saved[name] for name in ("arcs", "aux_labels", "lm_scores")})

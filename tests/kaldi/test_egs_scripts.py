@@ -134,7 +134,7 @@ def test_words_that_the_new_grammar_lacks_lose_their_paths_as_in_mode_3(egs):
     old = "'fstproject --project_type=output data/lang_test_old/G.fst |'"
     warnings = egs.run("""
         . ./path.sh
-        bbos-asr train kn data/speech/text --vocab-size 400 -o few.arpa
+        bbos-asr train kn data/speech --vocab-size 400 -o few.arpa
         local/bbos_format_lm.sh data/lang few.arpa data/lang_few
         local/bbos_lmrescore.sh --skip-scoring true data/lang_{test_old,few} data/speech \\
             exp/decode exp/few 2>&1

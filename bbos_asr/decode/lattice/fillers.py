@@ -10,10 +10,11 @@ import numpy as np
 
 from bbos_asr.decode.lattice.lattices import EPSILON, Lattices
 from bbos_asr.kernel import Mask
+from bbos_asr.lm.vocabulary import UNKNOWN_SPELLINGS
 
 _SILENCES = frozenset(["<sil>", "[sil]", "<silence>", "[silence]", "!sil", "!silence", "<sp>"])
 _BRACKETED = re.compile(r"<.+>|\[.+\]|\+\+.+\+\+")
-_UNKNOWN_WORDS = frozenset(["<unk>", "[unk]"])
+_UNKNOWN_WORDS = frozenset(map(str.lower, UNKNOWN_SPELLINGS))
 
 
 def fillers(words: Sequence[str]) -> Mask:

@@ -1,4 +1,14 @@
-"""The stage that adds language models, each as a cost column of its own."""
+"""The stage that adds language models, each as a cost column of its own.
+
+Further columns correct the models, word by word:
+
+- `oov` counts the words that a model lacks. Its unknown word stands for all of them together.
+- `spelling` is how much less likely than the average such a word's spelling is. A search that
+  invents spellings needs it, or one long non-word would be cheaper than several words.
+- `unigram` is the models' cost with no history. An end-to-end system has an LM of its own inside,
+  which above all knows how common each word is, and a negative weight takes that out again.
+- `letters` is a word's length. A CTC model tends to drop letters, which a bonus for each offsets.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +16,21 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from bbos_asr.decode.lattice.fillers import fillers, unknown_word_labels
 from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.origin import Origin, System
-from bbos_asr.decode.lattice.weights import OOV, UNIGRAM, UNK_LABEL, Weights
-from bbos_asr.decode.rescoring.internal_lm import has_unknown_word, oov_surcharge, unigram_cost
+from bbos_asr.decode.lattice.weights import LETTERS, OOV, SPELLING, UNIGRAM, UNK_LABEL, Weights
 from bbos_asr.decode.rescoring.lm_product import REFUSED, SKIPPED, Term
 from bbos_asr.decode.rescoring.model_search import ModelStage
 from bbos_asr.errors import InputError
-from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.model import LanguageModel
-from bbos_asr.lm.vocabulary import UNK
+from bbos_asr.kernel import Floats, Ints, Mask
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel
+from bbos_asr.lm.spelling import UnknownWords
+from bbos_asr.lm.vocabulary import EOS, UNK
 
 
 @dataclass(frozen=True)
@@ -43,11 +54,12 @@ class AddModels(ModelStage):
 
     @cached_property
     def _has_unknown_word(self) -> list[bool]:
-        return list(map(has_unknown_word, self.models))
+        unknown = np.array([UNK], np.int32)
+        return [lm.unigram_log10_probs(unknown)[0] > IMPOSSIBLE_LOG10_PROB for lm in self.models]
 
     @cached_property
-    def _oov_surcharges(self) -> Floats:
-        return np.array(list(map(oov_surcharge, self.models)))
+    def _unknown_words(self) -> list[UnknownWords]:
+        return list(map(UnknownWords, self.models))
 
     @property
     def lm_columns(self) -> list[str]:
@@ -62,19 +74,23 @@ class AddModels(ModelStage):
 
     @property
     def columns(self) -> list[str]:
-        return [*self.lm_columns, *self.oov_columns, UNK_LABEL, UNIGRAM] if self.models else []
+        corrections = [*self.oov_columns, UNK_LABEL, SPELLING, UNIGRAM, LETTERS]
+        return [*self.lm_columns, *corrections] if self.models else []
 
     def default_weights(self, origin: Origin | None) -> Mapping[str, float]:
-        """Equal shares, and an unknown word that is no likelier than a model's rarest word."""
+        """Equal shares, and an unknown word that is no likelier than a model's rare words."""
         if not self.models:
             return {}
-        surcharges = self._oov_surcharges / len(self.models)
-        shares = surcharges if len(self.oov_columns) > 1 else [surcharges.sum()]
-        return {
-            **dict.fromkeys(self.lm_columns, 1 / len(self.models)),
-            **dict(zip(self.oov_columns, np.round(shares, 2).tolist(), strict=True)),
-            UNK_LABEL: 0.0,
+        costs = [0 - LN10 * model.oov_log10_share / len(self.models) for model in self.models]
+        costs = costs if len(self.oov_columns) > 1 else [sum(costs)]
+        weights = dict.fromkeys(self.lm_columns, 1 / len(self.models))
+        weights |= {
+            name: round(cost, 2) for name, cost in zip(self.oov_columns, costs, strict=True)
         }
+        weights[UNK_LABEL] = 0.0
+        if origin is not None and origin.system == System.CTC and origin.open_vocabulary:
+            weights[SPELLING] = 1.0
+        return weights
 
     def terms(self, lattices: Lattices, weights: Weights) -> list[Term]:
         unknown_cost = math.inf if self.unk_cost is None else self.unk_cost
@@ -101,18 +117,44 @@ class AddModels(ModelStage):
         return ids
 
     def prepared(self, lattices: Lattices, terms: Sequence[Term], weights: Weights) -> Lattices:
-        costs, word = dict(lattices.arcs.costs), lattices.arcs.word.clip(0)
-        is_unknown_label = unknown_word_labels(lattices.words)
-        for name, term in zip(self.oov_columns, terms, strict=False):
-            is_missing = (term.word_ids == UNK) & (lattices.labels > 0) & ~is_unknown_label
-            costs[name] = is_missing[word].astype(np.float64)
-        if terms and is_unknown_label.any():
-            costs[UNK_LABEL] = is_unknown_label[word].astype(np.float64)
-        if terms and (UNIGRAM in weights.columns or self._wants_unigram(lattices.origin)):
-            costs[UNIGRAM] = unigram_cost(terms, lattices)
-        return lattices.with_costs(costs)
+        if not terms:
+            return lattices
+        words, is_word = lattices.words, lattices.labels > 0
+        is_unknown_label = unknown_word_labels(words)
+        is_missing = [(term.word_ids == UNK) & is_word & ~is_unknown_label for term in terms]
+        of_word: dict[str, Mask | Floats] = dict(zip(self.oov_columns, is_missing, strict=False))
+        if is_unknown_label.any():
+            of_word[UNK_LABEL] = is_unknown_label
+        wanted = {*weights.columns, *self._worth_tuning(lattices.origin)}
+        if SPELLING in wanted:
+            pairs = zip(self._unknown_words, is_missing, strict=True)
+            of_word[SPELLING] = np.mean([_spelling_costs(words, *pair) for pair in pairs], axis=0)
+        if UNIGRAM in wanted:
+            of_word[UNIGRAM] = np.mean(list(map(_unigram_costs, terms)), axis=0)
+        if LETTERS in wanted:
+            is_spelt = is_word & ~is_unknown_label & ~fillers(words)
+            of_word[LETTERS] = np.array(list(map(len, words))) * is_spelt
+        word = lattices.arcs.word.clip(0)
+        added = {name: values.astype(np.float64)[word] for name, values in of_word.items()}
+        return lattices.with_costs(lattices.arcs.costs | added)
 
-    def _wants_unigram(self, origin: Origin) -> bool:
-        """Beside a model that is a unigram itself, the column would only repeat another."""
+    def _worth_tuning(self, origin: Origin) -> list[str]:
+        """Beside a model that is a unigram itself, `unigram` would only repeat its column."""
         has_history = all(model.history_words != 0 for model in self.models)
-        return origin.system == System.END_TO_END and has_history
+        if origin.system == System.END_TO_END and has_history:
+            return [UNIGRAM]
+        return [LETTERS] if origin.system == System.CTC else []
+
+
+def _spelling_costs(words: Sequence[str], unknown: UnknownWords, is_missing: Mask) -> Floats:
+    """The cost of each missing word beyond the flat share, which is `oov`'s."""
+    costs = np.zeros(len(words))
+    log10_shares = unknown.log10_shares(list(compress(words, is_missing)))
+    costs[is_missing] = -LN10 * (log10_shares - unknown.log10_share)
+    return costs
+
+
+def _unigram_costs(term: Term) -> Floats:
+    """Zero for all but the ordinary words that the model allows."""
+    log10_probs = term.model.unigram_log10_probs(term.word_ids.clip(0))
+    return -LN10 * log10_probs * ((term.word_ids > EOS) & (log10_probs > IMPOSSIBLE_LOG10_PROB))

@@ -112,7 +112,8 @@ class _Detours:
     def context_cost(self, cost: Floats) -> Floats:
         """What each detour adds to `cost` beyond a cost for each word, by conjugate gradients."""
         left: Any = np.bincount(self._detour, self._sign * cost[self._arc], self._count)
-        direction, last_norm = np.zeros(self._words), 1.0
+        direction: Any = np.zeros(self._words)
+        last_norm: Any = 1.0
         for _ in range(_FITTING_STEPS):
             gradient = np.bincount(self._word, self._surplus * left[self._row], self._words)
             if (norm := gradient @ gradient) < 1e-12:

@@ -5,6 +5,8 @@ import math
 
 import pytest
 
+from bbos_asr.lm import load_model
+from bbos_asr.lm.spelling import UnknownWords
 from tests.decode.toys import graph_costs, read_hypotheses, unigram
 
 LN10 = math.log(10)
@@ -64,3 +66,13 @@ def test_the_recognisers_unknown_word_gets_the_whole_of_the_models(bbos, here, l
     here({"weights.json": json.dumps(first_release)})
     bbos("rescore", "u1.slf", "--lm", "open", "--weights", "weights.json", "-o", "out")
     assert graph_costs("out") == pytest.approx(dict.fromkeys([label, "X"], 2 * LN10 + 3), abs=0.01)
+
+
+def test_a_free_ctc_search_pays_for_its_spellings_and_its_letters(bbos, here):
+    folder = here({"table": "utterance score text\nu1 0 ABBA\nu1 0 A B\n"})
+    bbos(
+        "rescore", "table", "--system", "ctc", "--lm", "new", "--weight", "letters=-2", "-o", "out"
+    )
+    (log10_share,) = UnknownWords(load_model(folder / "new")).log10_shares(["ABBA"])
+    expected = {"ABBA": (3 - log10_share + 1) * LN10 - 8, "A B": 3.5 * LN10 - 4}
+    assert graph_costs("out") == pytest.approx(expected, abs=0.01)
