@@ -35,9 +35,9 @@ _ENGLISH_WORDS = """
 # The commonest words of languages that are written in the same letters. None is common in English.
 _OTHER_WORDS = """
     el la los las que de y en un una por con para es del se le les des et est une du je il pas nous
-    vous der die das und ist nicht ich ein eine zu mit den wir sie di che non della sono um uma os
-    het een van niet ik zijn och att det og er ikke jag jeg ja ei se nie jest na je bir ve bu yang
-    dan ini itu tidak saya ya wa kwa ni ang ng mga sa si
+    vous der die das und ist nicht ich ein eine zu mit den wir sie di che della sono uma os
+    het een van niet ik zijn och att det og ikke jag jeg ja ei se nie jest na je bir ve bu yang
+    ini itu tidak saya wa kwa ni ang ng mga sa si
 """
 _LETTERS = re.compile(r"[^\W\d_]+")
 
@@ -56,6 +56,8 @@ def is_formatted(lines: Sequence[str]) -> bool:
     """
     sample = [line for line in sample_lines(lines) if line.strip()]
     text = "\n".join(sample)
+    if "▁" in text or "@@ " in text:  # the pieces of a tokeniser, whose marks are its tokens
+        return False
     marks = _count_marks(text)
     if marks and marks > MARKS_PER_WORD * len(_WORD.findall(text)):
         return True

@@ -28,7 +28,8 @@ PLAIN = [
     "1 2 3 4",
     "der Hund und die Katze",
     "销售 上升 了",
-    "▁THE ▁BO AT",
+    "▁The ▁bo at , ▁at ▁dawn .",
+    "the bo@@ at .",
 ]
 
 
@@ -52,6 +53,7 @@ def test_a_stray_mark_is_not_formatting_but_a_late_stretch_of_prose_is():
     ("line", "english"),
     [
         ("Hello, world.", True),
+        ("Um, er, yes: 5%.", True),
         ("We met at the café in Los Angeles, and it was shut.", True),
         ("El barco salió del puerto a las 6.", False),
         ("Das Boot ist um 6 Uhr in den Hafen gefahren.", False),

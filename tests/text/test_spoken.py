@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from whisper_normalizer.english import EnglishNumberNormalizer
 
+from bbos_asr.errors import InputError
+from bbos_asr.text.phrases import spoken_phrases
 from bbos_asr.text.spoken import SpokenForm
 
 say = SpokenForm("lower")
@@ -101,3 +103,12 @@ def test_a_known_word_keeps_its_spelling():
 )
 def test_sentences(sentences):
     assert say.sentences(" ".join(sentences)) == [say(sentence) for sentence in sentences]
+
+
+def test_phrases_follow_the_words_of_the_model():
+    phrases = ["Covid-19", "José's Café, Ltd.", "wi-fi", "Wi-Fi", "TEAMVIEWER"]
+    spoken = ["covid nineteen", "jose's cafe limited", "wi-fi", "teamviewer"]
+    assert spoken_phrases(phrases, {"twenty", "wi-fi"}) == spoken
+    assert spoken_phrases(phrases, {"Yes,", "no."}) == phrases
+    with pytest.raises(InputError, match="has no words"):
+        spoken_phrases(["---"], {"A"})
