@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from itertools import repeat, takewhile
+from itertools import takewhile
 from pathlib import Path
-from typing import AnyStr, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bbos_asr.arrays.ragged import Integers
 from bbos_asr.errors import InputError
@@ -40,7 +41,9 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, labels: Sequence[str]) -> Groups:
-        return cls(*_numbered(labels))
+        names = sorted(set(labels))
+        places = {name: place for place, name in enumerate(names)}
+        return cls(names, np.fromiter(map(places.__getitem__, labels), np.int64, len(labels)))
 
 
 def speakers_of(reference: Transcripts, utt2spk: StrPath | None = None) -> Groups | None:
@@ -64,33 +67,42 @@ def speakers_in_ids(reference: Transcripts) -> Groups | None:
 
     That part is the first in which the ids differ, so `sample_1` and `sample_2` name no speaker.
     """
-    text, positions = reference.text, reference.positions.tolist()
+    text, positions = reference.text, reference.positions
     pattern = _speaker_pattern(text, positions)
-    labels = []
-    for found in map(pattern.match, repeat(text), positions):
-        if not found:
+    # Ids come in runs that start alike, so only the first of each run is parsed.
+    width, longest = 0, 1
+    while width < longest:
+        width = longest
+        starts_run = _starts_differently(text, positions, width)
+        found = [pattern.match(text, position) for position in positions[starts_run].tolist()]
+        labels = [each[1].decode() for each in found if each]
+        if len(labels) < len(found):
             return None
-        labels.append(found[1])
-    names, of_row = _numbered(labels)
-    if len(labels) < _LEAST_UTTERANCES_A_SPEAKER * len(names):
+        longest = max(len(label.encode()) for label in labels) + 1  # with what ends it
+    names, of_run = Groups.of(labels)
+    if len(positions) < _LEAST_UTTERANCES_A_SPEAKER * len(names):
         return None
-    return Groups([name.decode() for name in names], of_row)
+    return Groups(names, of_run[np.cumsum(starts_run) - 1])
 
 
-def _speaker_pattern(text: bytes, positions: list[int]) -> re.Pattern[bytes]:
-    if _WSJ_SPEAKER.match(text, positions[0]):
-        return _WSJ_SPEAKER
+def _speaker_pattern(text: bytes, positions: Integers) -> re.Pattern[bytes]:
     spread = [*positions[:: len(positions) // 1000 + 1], positions[-1]]
+    if all(_WSJ_SPEAKER.match(text, position) for position in spread):
+        return _WSJ_SPEAKER
     ids_in_parts = [re.split(rb"[-_]", text[at : at + 200].split()[0]) for at in spread]
     parts_in_place = zip(*ids_in_parts, strict=False)
     shared_parts = len(list(takewhile(lambda parts: len(set(parts)) == 1, parts_in_place)))
-    return re.compile(rb"(%s[^-_\0- ]+)[-_]" % (rb"[^-_\0- ]*[-_]" * shared_parts))
+    return re.compile(rb"(%s[^-_\0- ]{1,200})[-_]" % (rb"[^-_\0- ]{0,200}[-_]" * shared_parts))
 
 
-def _numbered(labels: Sequence[AnyStr]) -> tuple[list[AnyStr], Integers]:
-    names = sorted(set(labels))
-    places = {name: place for place, name in enumerate(names)}
-    return names, np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
+def _starts_differently(text: bytes, positions: Integers, width: int) -> NDArray[np.bool_]:
+    """Whether each line's first `width` bytes differ from those of the line before."""
+    characters = np.frombuffer(text, np.uint8)
+    differs = np.arange(len(positions)) == 0
+    for offset in range(width):
+        column = characters.take(positions + offset, mode="clip")
+        differs[1:] |= column[1:] != column[:-1]
+    return differs
 
 
 def _groups(reference: Transcripts, known: dict[str, str]) -> Groups | None:

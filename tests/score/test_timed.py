@@ -60,3 +60,11 @@ def test_optional_words_and_ignored_spans_by_hand(tmp_path):
     write_details(score, tmp_path / "details")
     per_utt = (tmp_path / "details/per_utt").read_text().splitlines()
     assert per_utt[1].split()[2:] == ["***", "snow", "fell"]
+
+
+def test_a_channel_may_be_absent_from_either_file(tmp_path):
+    said, heard = tmp_path / "ref.stm", tmp_path / "hyp.ctm"
+    said.write_text("r A ann 0.0 2.0 snow\nr B bob 0.0 2.0 tea\nq A ann 0.0 2.0 ice\n")
+    heard.write_text("r B 0.1 0.4 tea\nq A 0.1 0.4 ice\nq B 0.1 0.4 hiss\n")
+    (score,) = score_systems(said, [heard])
+    assert (list(letters(score).values()), score.extra) == (["D", "C", "C"], 1)

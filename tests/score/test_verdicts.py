@@ -92,6 +92,7 @@ def test_one_speaker_among_small_ones_narrows_the_verdict():
         ("3fa4-11 9c0e-12 77ab-13", None),
         ("103-1240-0 103-1241-0 84-121-0", ["103", "84"]),
         ("ami_ann_1 ami_ann_2 ami_bob_1", ["ami_ann", "ami_bob"]),
+        ("a-1 a-2 ann-1 ann-2 anna-1 anna-2 annabel-1", ["a", "ann", "anna", "annabel"]),
         ("440c0201 440c0202 441c0201", ["440", "441"]),
     ],
 )

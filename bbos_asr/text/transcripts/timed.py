@@ -121,12 +121,15 @@ def words_in_segments(words: Sequence[Utterance], segments: Sequence[Utterance])
     A word goes to the first segment that ends after the word's middle, or else to the last. The
     words of a channel that the reference lacks come back as one utterance.
     """
-    segments_of, hypotheses = by_channel(segments), []
+    by_name, hypotheses = by_channel(segments), []
+    by_place = {(said[0].recording, said[0].channel): said for said in by_name.values()}
     for name, heard in by_channel(words).items():
-        if name not in segments_of:
+        # A recording's only channel may be `A` in one file and `1` in the other.
+        said = by_place.get((heard[0].recording, heard[0].channel)) or by_name.get(name)
+        if said is None:
             hypotheses += [whole._replace(id=name) for whole in whole_recordings(heard)]
             continue
-        said, place = segments_of[name], 0
+        place = 0
         shares: list[list[str]] = [[] for _ in said]
         # sclite rounds the ends to single precision, which settles a word that lies right on one.
         ends = np.array([segment.end for segment in said], np.float32).tolist()
