@@ -31,6 +31,16 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 @click.command()
 @click.argument("source", metavar="INPUT")
 @click.option("--lm", "lms", multiple=True, type=FILE, help="A new model. May be repeated.")
+@click.option(
+    "--neural-lm",
+    metavar="NAME|DIR",
+    help="A causal Hugging Face model, such as openai-community/gpt2, to score the N best with.",
+)
+@click.option(
+    "--neural-nbest",
+    type=click.IntRange(min=1),
+    help="How many hypotheses it scores, and keeps.  [default: a whole list; 30 of a lattice]",
+)
 @click.option("--old-lm", type=FILE, help="The first pass's ARPA file or G.fst, to take out.")
 @click.option("--trust-old-lm", is_flag=True, help="Do not test that --old-lm fits the lattices.")
 @click.option(
@@ -40,7 +50,7 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 )
 @lattice.words_option
 @click.option("--engine", type=click.Choice(["native", "k2"]), default="native")
-@click.option("--device", default="cpu", help="Where k2 runs, such as cuda:0.")
+@click.option("--device", default="cpu", help="Where k2 and --neural-lm run, such as cuda:0.")
 @normalize_option
 @lattice.system_option
 @lattice.lm_weight_option
@@ -51,7 +61,7 @@ def _check_grid_options(given: dict[str, Any]) -> None:
     multiple=True,
     metavar="NAME=W",
     callback=_named_weights,
-    help="The weight of lm1, lm2, ..., oov, unigram, or any other column.",
+    help="The weight of lm1, lm2, ..., oov, unigram, neural, or any other column.",
 )
 @click.option("--weights", type=FILE, help="The weights.json of an earlier run.")
 @click.option("--tune", metavar="DEV_INPUT", help="Tune the weights that are not given on this.")
@@ -102,7 +112,7 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
       bbos-asr rescore decode_test --words words.txt --old-lm first-pass.arpa.gz \\
           --lm new.arpa --tune decode_dev --tune-ref dev.ref -o rescored
     """
-    from bbos_asr.decode import Development, Grid, Outputs, Rescorer, rescore
+    from bbos_asr.decode import Development, Grid, NeuralLm, Outputs, Rescorer, rescore
 
     def pick(*names: str) -> dict[str, Any]:
         return {name: given[name] for name in names}
@@ -116,12 +126,19 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
         tune = Development(
             given["tune"], given["tune_ref"], grid if given["tune_by"] == "grid" else None
         )
+    neural_lm = None
+    if given["neural_lm"] is not None:
+        as_written = given["normalize"] == "none"
+        neural_lm = NeuralLm(given["neural_lm"], given["device"], given["neural_nbest"], as_written)
+    elif given["neural_nbest"]:
+        raise click.UsageError("--neural-nbest is for --neural-lm.")
     result = rescore(
         source,
         output,
         Rescorer(
             **pick("lms", "old_lm", "words", "engine", "device", "graph_costs"),
             **pick("beam", "max_arcs", "unk_cost", "refuse_oov", "trust_old_lm", "normalize"),
+            neural_lm=neural_lm,
         ),
         **pick("system", "frame_shift"),
         **pick("weights", "lm_weight", "word_penalty", "column_weights", "splice"),

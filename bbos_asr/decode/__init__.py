@@ -7,6 +7,7 @@ from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.weights import Grid, Weights
 from bbos_asr.decode.rescoring.icefall import rescore_fsas
+from bbos_asr.decode.rescoring.neural_lm import NeuralLm
 from bbos_asr.decode.rescoring.outputs import Outputs
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.rescoring.run import Development, rescore
@@ -20,6 +21,7 @@ __all__ = [
     "Development",
     "Grid",
     "Lattices",
+    "NeuralLm",
     "Origin",
     "Outputs",
     "Rescorer",

@@ -36,7 +36,7 @@ class Checkpoint:
         """
         name = os.fspath(name_or_dir)
         if Path(name).exists():
-            return cls(name, Path(name), _version_of_folder(Path(name)))
+            return cls(name, Path(name).absolute(), _version_of_folder(Path(name)))
         repository, _, revision = name.partition("@")
         hub = require("huggingface_hub", "neural")
         with _fetching(name):

@@ -26,6 +26,7 @@ from bbos_asr.decode.rescoring.model_cache import (
     load_sent_models,
 )
 from bbos_asr.decode.rescoring.model_search import ModelSearch, ModelStage
+from bbos_asr.decode.rescoring.neural_lm import NEURAL, NeuralLm
 from bbos_asr.decode.rescoring.new_models import AddModels
 from bbos_asr.decode.rescoring.old_lm import TakeOutOldLm
 from bbos_asr.decode.rescoring.sentence_scores import AddSentenceScores, SentenceScorer
@@ -62,6 +63,7 @@ class Rescorer:
         refuse_oov: drop the paths through words that a model lacks, as Kaldi does with a G.fst.
         trust_old_lm: do not test that `old_lm` is the LM that decoded the lattices.
         normalize: with `none`, formatted lists and references are taken as they are written.
+        neural_lm: a pretrained LM, which runs after the models and becomes the column `neural`.
         stages: further stages, which run last.
     """
 
@@ -79,6 +81,7 @@ class Rescorer:
     normalize: Normalize = "auto"
     refuse_oov: bool = False
     trust_old_lm: bool = False
+    neural_lm: NeuralLm | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.lms, str | os.PathLike | LanguageModel):
@@ -87,8 +90,9 @@ class Rescorer:
             raise InputError("the engine is `native` or `k2`, and graph_costs `keep` or `drop`.")
         if self.graph_costs and self.old_lm is not None:
             raise InputError("--old-lm and --graph-costs each settle the old costs. Give one.")
-        if self.engine == "native" and self.device != "cpu":
-            raise InputError("the native engine runs on the CPU. Add --engine k2 for --device.")
+        is_neural_device = self.neural_lm is not None and self.neural_lm.device == self.device
+        if self.engine == "native" and self.device != "cpu" and not is_neural_device:
+            raise InputError("the native engine runs on the CPU. Add --engine k2 or --neural-lm.")
         if self.beam is not None and not self.beam > 0:
             raise InputError("the beam must be above 0.")
         if (self.unk_cost is not None or self.refuse_oov) and not self.lms:
@@ -147,7 +151,14 @@ class Rescorer:
 
     @property
     def later_stages(self) -> list[Stage]:
-        return [*(AddSentenceScores(*named) for named in self.scores.items()), *self.stages]
+        neural = [self.neural_lm] if self.neural_lm else []
+        scores = (AddSentenceScores(*named) for named in self.scores.items())
+        return [*neural, *scores, *self.stages]
+
+    @property
+    def _leaves_no_lm(self) -> bool:
+        """Whether the old LM is taken out, and no model but a neural one takes its place."""
+        return not self.lms and bool(self.model_stages)
 
     @property
     def lm_columns(self) -> list[str]:
@@ -192,6 +203,8 @@ class Rescorer:
         defaults: dict[str, float] = {}
         for stage in (self.add_models, *self.later_stages):
             defaults |= stage.default_weights(origin)
+        if self.neural_lm and self._leaves_no_lm:
+            defaults[NEURAL] = 1.0
         return replace(weights, columns=defaults | dict(weights.columns))
 
     def folded(self, lattices: Lattices, weights: Weights) -> Lattices:
@@ -216,8 +229,11 @@ class Rescorer:
         names = Counter([*{*FIRST_PASS_COLUMNS, *lattices.arcs.costs}, *self.columns])
         if taken := [name for name, count in names.items() if count > 1]:
             raise InputError(f"rename the column {min(taken)}: it is taken.", lattices.origin.path)
+        kept = lattices
+        if self.neural_lm and self._leaves_no_lm:  # the old LM is the only one to choose by
+            kept = self.neural_lm.shortlisted(lattices, weights.cost(lattices.arcs))
         search = ModelSearch(self.beam, self.max_arcs, self.k2)
-        rescored, notes = search.apply(self.model_stages, lattices, weights)
+        rescored, notes = search.apply(self.model_stages, kept, weights)
         rescored = without_silences(rescored)
         for stage in self.later_stages:
             rescored, own_notes = stage(rescored, weights)

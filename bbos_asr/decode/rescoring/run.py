@@ -161,7 +161,9 @@ def _tuned(
     grid, mixed = development.grid, rescorer.lm_columns
     are_plain_lists = batches[0].are_lists and batches[0].arcs.written is None
     are_end_to_end_lists = are_plain_lists and origin.system == System.END_TO_END
-    may_splice = are_end_to_end_lists and bool(mixed) and grid is None and "splice" not in fixed
+    has_new_lm = bool(mixed) or rescorer.neural_lm is not None
+    is_shortlisted = rescorer.neural_lm is not None and not batches[0].are_lists
+    may_splice = are_end_to_end_lists and has_new_lm and grid is None and "splice" not in fixed
     for _ in range(2):
         done = workers.map(partial(rescorer, weights=weights), batches, threads=True)
         rescored, notes = zip(*track(done, "Development batches", len(batches)), strict=True)
@@ -176,7 +178,8 @@ def _tuned(
         )
         # Pruning followed the weights that it was given, so far-off ones call for a second go.
         moved = not weights.lm_weight / 2 <= tuned.weights.lm_weight <= weights.lm_weight * 2
-        if not (moved and any(each.arcs_outside_beam or each.capped for each in notes)):
+        is_pruned = is_shortlisted or any(each.arcs_outside_beam or each.capped for each in notes)
+        if not (moved and is_pruned):
             break
         weights = tuned.weights
     return tuned
