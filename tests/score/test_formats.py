@@ -145,6 +145,15 @@ def test_first_words_are_words_unless_they_are_ids(said, heard, counts, score):
     assert score(said, heard) == counts
 
 
+def test_many_first_words_that_never_repeat(score):
+    names = [a + b + c for a in "bcdfghjk" for b in "aeiou" for c in "lmnprst"]
+    said = [f"{name} called\n" for name in names]
+    assert score("".join(said), "".join(said)) == [280, 0, 0, 0]
+    assert score("".join(said), "".join(said[::-1])) == [280, 0, 0, 0]
+    assert score("".join(said), "".join(said[1:])) == [280, 0, 1, 0]
+    assert score("".join(said), "".join(["ball called\n", *said[1:]])) == [560, 1, 0, 0]
+
+
 def test_where_both_readings_remain_an_option_chooses(score):
     files = "snow fell\ntea cooled\n", "snow fell\ntea called\n"
     assert "--no-ids" in score(*files, fails=True)
@@ -225,7 +234,7 @@ def test_manifest_rows_need_no_text(tmp_path):
         ('# dev\n{"text": "a"}\n{"text": "b"}', "u1 a", "file0:1: expected a lhotse"),
         ("u1 Nine.", f"u1 a {'9' * 5000}", "too long a number"),
         ("u1 tea was cold", "u1 7 12 3", "int2sym.pl"),
-        ("we go\nwe stop\nwe ski", "we go\nwe ski", "2 utterances and the reference 3"),
+        ("we go\nwe stop\nwe ski", "we go\nwe ski", "2 utterances and the other side 3"),
         ("id,text\nu1,tea, cold\n", "u1 tea", "file0:2: this row has 3 cells"),
         ('id,text\nu1,"tea\nu2,cold\n', "u1 tea", "file0:2: a quotation mark"),
         ("id,path\nu1,a.wav\n", "u1 tea", "no column holds the transcript"),

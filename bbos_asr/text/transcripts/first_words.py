@@ -12,7 +12,7 @@ from bbos_asr.text.prose import is_formatted
 from bbos_asr.text.transcripts.collection import Transcripts
 from bbos_asr.text.transcripts.formats import HEAD_BYTES
 
-# So many sentences do not all start with different words, each of which is used nowhere else.
+# So many sentences do not all start with a word that is used nowhere else and is never misheard.
 _LINES_THAT_SHOW_IDS = 20
 _SAMPLE_LINES = 200
 # A digit, an underscore, parts joined by a mark or by camelCase, or a letter that is no word.
@@ -48,7 +48,7 @@ class PlainFile(NamedTuple):
         capitalised = sum(word[0].isupper() for word in firsts)
         if 2 * capitalised > len(firsts) and is_formatted([" ".join(w) for w in self.lines]):
             return False
-        return True if len(firsts) >= _LINES_THAT_SHOW_IDS else None
+        return None
 
 
 def _is_shaped_as_id(words: list[str]) -> bool:
@@ -70,13 +70,19 @@ def have_ids(files: Sequence[PlainFile], marked: Sequence[Transcripts]) -> list[
             for file, verdict in zip(files, verdicts, strict=True)
         ]
     first, *others = [file.first_words for file in files if file.lines]
-    if others and all(other == first for other in others):
+    if others and all(other == first for other in others) and len(first) < _LINES_THAT_SHOW_IDS:
         raise InputError(
             f"{first[0][:80]!r} and the other first words may be utterance ids or words. "
             "Give --ids if each line starts with its id, and --no-ids if the files are parallel.",
             files[0].path,
         )
-    # A system may mishear a first word, but it neither changes ids nor reorders parallel lines.
-    are_parallel = all(len(other) == len(first) for other in others)
-    are_misheard = any(set(other) != set(first) for other in others)
-    return [not (are_parallel and are_misheard)] * len(files)
+    return [not any(_are_misheard(first, other) for other in others)] * len(files)
+
+
+def _are_misheard(said: list[str], heard: list[str]) -> bool:
+    """Whether some first words differ in place, as words do. Ids move or go missing instead."""
+    if len(said) != len(heard):
+        return False
+    changed = {theirs for ours, theirs in zip(said, heard, strict=True) if ours != theirs}
+    are_mostly_kept = len(said) < _LINES_THAT_SHOW_IDS or 2 * len(changed) < len(said)
+    return bool(changed) and changed.isdisjoint(said) and are_mostly_kept

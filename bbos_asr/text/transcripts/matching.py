@@ -120,7 +120,7 @@ def _in_order(reference: Transcripts, hypothesis: Transcripts) -> Transcripts:
         said = heard = np.arange(shorter)
     elif len(said) != len(heard):
         raise InputError(
-            f"this has {len(hypothesis):,} utterances and the reference {len(reference):,}, and "
+            f"this has {len(hypothesis):,} utterances and the other side {len(reference):,}, and "
             "without ids they can only be paired in order. Give each utterance one line, which "
             "is blank if it has no words. If each file is one recording, give it one line.",
             hypothesis.path,
