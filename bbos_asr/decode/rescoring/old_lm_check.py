@@ -4,35 +4,38 @@ Without the right LM, the graph costs hold pronunciations, pauses and HMM transi
 costs about the same after any other word. A wrong LM, even a pruned copy, leaves its error behind,
 and that depends on the words before.
 
-Determinisation moves costs from arc to arc, so they are compared between two ways from one node to
-another: a detour and the best way. Least squares then takes out all that a fixed cost for each word
-can explain. What stays of a column is its context cost.
+Determinisation moves costs from arc to arc, so whole hypotheses are compared, each with the others
+of its utterance. Least squares then takes out all that a fixed cost for each word can explain. What
+stays of a column is its context cost.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.ragged import owners
 from bbos_asr.decode.lattice.lattices import GRAPH, LM, Lattices
 from bbos_asr.decode.lattice.weights import Weights
+from bbos_asr.decode.rescoring.lm_product import REFUSED
 from bbos_asr.decode.rescoring.model_search import ModelSearch
 from bbos_asr.decode.rescoring.rescorer import Rescorer
-from bbos_asr.decode.search.paths import cost_to_end
+from bbos_asr.decode.search.nbest import nbest_paths
+from bbos_asr.decode.search.paths import Paths, list_entries
 from bbos_asr.errors import InputError
-from bbos_asr.kernel import Floats, Ints, kernel
+from bbos_asr.kernel import Floats
 
-# The limits are shares of the graph's own context cost, in root mean square. With the right LM,
-# Kaldi's lattices kept 0.13 of it, and up to 0.44 where each word has its own chance of a pause.
-MOST_LEFT_WITH_HMM_COSTS, MOST_LEFT_WITHOUT = 0.6, 0.2
-# Those costs are no LM's, so the LMs at hand predicted at most 0.055, an eighth of what was left.
-MOST_PREDICTED, MOST_PREDICTED_OF_LEFT = 0.08, 0.2
+# The limits are shares of the graph's own context cost. With the right LM, Kaldi's lattices kept
+# 0.15 of it, and up to 0.43 where each word has its own chance of a pause.
+MOST_LEFT_WITH_HMM_COSTS, MOST_LEFT_WITHOUT = 0.65, 0.2
+# Such costs are no LM's, so the LMs at hand can predict little of them: 0.08 at most.
+MOST_PREDICTED, MOST_PREDICTED_OF_LEFT = 0.12, 0.35
 
 _LEAST_NATS = 0.1
-_LEAST_ARCS, _SAMPLE_ARCS, _SAMPLE_ARCS_OF_LISTS = 200, 1 << 14, 1 << 17
-_LEAST_SPARE_DETOURS, _DETOURS = 200, 4000
+_LEAST_ARCS, _LEAST_WORDS, _LEAST_SPARE_HYPOTHESES = 200, 50, 200
+_SAMPLED_LISTS, _SAMPLED_HYPOTHESES, _LONGEST_LIST = 150, 1500, 150
 _FITTING_STEPS = 40
 _BEFORE = "graph before"
 _REMEDY = (
@@ -41,106 +44,104 @@ _REMEDY = (
 )
 
 
+class ContextCosts(NamedTuple):
+    """Root mean squares, in nats."""
+
+    before: float
+    """Of the graph costs."""
+    left: float
+    """Of the graph costs without the old LM."""
+    predicted: float
+    """Of the part of `left` that the old and the new models can predict."""
+
+
 def check_old_lm(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
     """Refuse an old LM that is not these lattices'. Too small a sample passes."""
-    if rescorer.old_lm is None or rescorer.trust_old_lm:
+    if rescorer.old_lm is None or rescorer.trust_old_lm or len(lattices.arcs) < _LEAST_ARCS:
         return
-    most_arcs = _SAMPLE_ARCS_OF_LISTS if lattices.are_lists else _SAMPLE_ARCS
-    sample = lattices.select(np.flatnonzero(lattices.arc_offsets[:-1] < most_arcs))
-    costs = sample.arcs.costs
-    # An LM column of its own is compared alone.
-    graph_cost = costs.get(LM, costs[GRAPH])
-    others = {name: cost for name, cost in costs.items() if name != LM}
-    sample = sample.with_costs(others | {GRAPH: graph_cost, _BEFORE: graph_cost})
-    stages = [rescorer.take_out_old_lm, replace(rescorer.add_models, refuse_oov=False)]
-    expanded, notes = ModelSearch().apply(stages, sample, weights)
-    if notes.not_in_old_lm and len(sample.arcs) >= _LEAST_ARCS:
+    (old_lm,) = rescorer.take_out_old_lm.terms(lattices, weights)
+    is_lacking = (old_lm.word_ids == REFUSED) & (lattices.labels > 0)
+    if is_lacking.any():
         raise InputError(
-            f"the old LM lacks {min(notes.not_in_old_lm)}, so it cannot have put that word into "
-            f"these lattices. {_REMEDY}",
+            f"the old LM lacks {lattices.words[is_lacking.argmax()]}, so it cannot have put that "
+            f"word into these lattices. {_REMEDY}",
             lattices.origin.path,
         )
-    detours = _Detours(expanded, weights.cost(expanded.arcs))
-    if detours.spare < _LEAST_SPARE_DETOURS:
+    if (found := context_costs(lattices, rescorer, weights)) is None or found.left < _LEAST_NATS:
         return
+    most_left = MOST_LEFT_WITH_HMM_COSTS if _may_have_hmm_costs(lattices) else MOST_LEFT_WITHOUT
+    most_predicted = max(MOST_PREDICTED * found.before, MOST_PREDICTED_OF_LEFT * found.left)
+    if found.left > most_left * found.before or found.predicted > most_predicted:
+        raise InputError(
+            f"the old LM is not these lattices'. Their graph costs vary by {found.before:.1f} nats "
+            f"with the words before, and without it still by {found.left:.1f}. {_REMEDY}",
+            lattices.origin.path,
+        )
+
+
+def context_costs(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> ContextCosts | None:
+    """None if there are too few hypotheses to tell."""
+    sample = lattices.select(range(min(len(lattices), _SAMPLED_LISTS)))
+    # Each hypothesis comes by its best path, since others may have paid for a needless back-off.
+    size = min(_SAMPLED_HYPOTHESES // len(sample), _LONGEST_LIST)
+    lists = nbest_paths(sample, weights.cost(sample.arcs), size).as_lists()
+    costs = dict(lists.arcs.costs)
+    costs[GRAPH] = costs[_BEFORE] = costs.pop(LM, costs[GRAPH])  # an LM column is compared alone
+    stages = [rescorer.take_out_old_lm, replace(rescorer.add_models, refuse_oov=False)]
+    scored, _ = ModelSearch().apply(stages, lists.with_costs(costs), weights)
+    entries = list_entries(scored)
+    fit = _WordFit(entries)
+    spare = len(entries.owner) - len(scored) - fit.words
+    if fit.words < _LEAST_WORDS or spare < _LEAST_SPARE_HYPOTHESES:
+        return None
     before, left, *new = (
-        detours.context_cost(expanded.arcs.costs.get(name, np.zeros(len(expanded.arcs))))
+        fit.unexplained(entries.total(scored.arcs.costs.get(name, np.zeros(len(scored.arcs)))))
         for name in (_BEFORE, GRAPH, *rescorer.lm_columns)
     )
     models = np.column_stack((before - left, *new))
     predicted = models @ np.linalg.lstsq(models, left, rcond=None)[0]
-    size, left_size, predicted_size = (np.sqrt(np.mean(x**2)) for x in (before, left, predicted))
-    most_left = MOST_LEFT_WITH_HMM_COSTS if _may_have_hmm_costs(lattices) else MOST_LEFT_WITHOUT
-    most_predicted = max(MOST_PREDICTED * size, MOST_PREDICTED_OF_LEFT * left_size)
-    is_too_much = left_size > most_left * size or predicted_size > most_predicted
-    if is_too_much and left_size > _LEAST_NATS:
-        raise InputError(
-            f"the old LM is not these lattices'. Their graph costs vary by {size:.1f} nats with "
-            f"the words before, and without it still by {left_size:.1f}. {_REMEDY}",
-            lattices.origin.path,
-        )
+    return ContextCosts(*(float(np.sqrt(np.mean(x**2))) for x in (before, left, predicted)))
 
 
 def _may_have_hmm_costs(lattices: Lattices) -> bool:
-    """Not if the LM is kept apart, nor if every frame has the one id that stands in for a time."""
+    """An archive with one transition id throughout had no HMM. Other formats do not tell."""
     ids = lattices.frame_ids()
-    return LM not in lattices.arcs.costs and not (len(ids) and (ids == ids[0]).all())
+    return lattices.origin.format != "kaldi" or len(ids) == 0 or bool((ids != ids[0]).any())
 
 
-class _Detours:
-    """Each leaves the best way from a node to the end by one arc, and goes on until they meet."""
+class _WordFit:
+    """Explains the costs of lists' entries by a cost for each list and one for each word."""
 
-    def __init__(self, lattices: Lattices, cost: Floats) -> None:
-        _, best_arc = cost_to_end(lattices.first_arc, lattices.target, cost)
-        source = lattices.source
-        first_arcs = np.flatnonzero(best_arc[source] != np.arange(len(source)))
-        first_arcs = first_arcs[:: len(first_arcs) // _DETOURS + 1].copy()
-        self._count, self._words = len(first_arcs), len(lattices.words)
-        self._detour, self._arc, self._sign = _walk(first_arcs, source, lattices.target, best_arc)
+    def __init__(self, entries: Paths) -> None:
+        first_word, words = entries.word_runs()
+        self._list, self._sizes = entries.owner, np.bincount(entries.owner)
+        # A word counts only in the lists whose entries differ in it, which is far fewer.
+        vocabulary = len(entries.lattices.words)
+        cell, count = np.unique(owners(first_word) * vocabulary + words, return_counts=True)
+        entry, word = np.divmod(cell, vocabulary)
+        group = np.unique(self._list[entry] * vocabulary + word, return_inverse=True)[1]
+        total, squares = np.bincount(group, count)[group], np.bincount(group, count**2)[group]
+        variance = squares - total**2 / self._sizes[self._list[entry]]
+        varies = variance > 1e-9
+        self._entry, self._word = entry[varies], word[varies]
+        norm = np.sqrt(np.bincount(self._word, (variance / np.bincount(group)[group])[varies]))
+        self._count = count[varies] / norm[self._word]  # equal norms speed up the fit
+        self.words = np.count_nonzero(norm)
 
-        # A sparse matrix of how much more often each detour has each word than the best way.
-        cell = self._detour * self._words + lattices.arcs.word[self._arc].clip(0)
-        cell, place = np.unique(cell, return_inverse=True)
-        surplus = np.bincount(place, self._sign)
-        counts = (surplus != 0) & (cell % self._words > 0)
-        self._row, self._word = np.divmod(cell[counts], self._words)
-        norm = np.sqrt(np.bincount(self._word, surplus[counts] ** 2))
-        self._surplus = surplus[counts] / norm[self._word]  # equal norms speed up the fit
-        self.spare = self._count - np.count_nonzero(norm)
-        """How many more detours there are than words to explain them."""
+    def _centred(self, values: Floats) -> Floats:
+        return values - (np.bincount(self._list, values) / self._sizes)[self._list]
 
-    def context_cost(self, cost: Floats) -> Floats:
-        """What each detour adds to `cost` beyond a cost for each word, by conjugate gradients."""
-        left: Any = np.bincount(self._detour, self._sign * cost[self._arc], self._count)
-        direction: Any = np.zeros(self._words)
+    def unexplained(self, costs: Floats) -> Floats:
+        """What least squares leaves of each entry's cost, by conjugate gradients."""
+        left = self._centred(costs)
+        direction: Any = 0.0
         last_norm: Any = 1.0
         for _ in range(_FITTING_STEPS):
-            gradient = np.bincount(self._word, self._surplus * left[self._row], self._words)
+            gradient = np.bincount(self._word, self._count * left[self._entry])
             if (norm := gradient @ gradient) < 1e-12:
                 break
             direction, last_norm = gradient + norm / last_norm * direction, norm
-            change = np.bincount(self._row, self._surplus * direction[self._word], self._count)
+            change: Any = np.bincount(self._entry, self._count * direction[self._word], len(left))
+            change = self._centred(change)
             left -= norm / (change @ change) * change
         return left
-
-
-@kernel
-def _walk(first_arcs: Ints, source: Ints, target: Ints, best_arc: Ints) -> tuple[Ints, Ints, Ints]:
-    """For each arc of a detour or of its best way: the detour, the arc, and +1 or -1."""
-    detours, arcs, signs = [0][:0], [0][:0], [0][:0]
-    for detour in range(len(first_arcs)):
-        arc, sign = first_arcs[detour], 1
-        on_detour, on_best_way = target[arc], source[arc]
-        while True:
-            detours.append(detour)
-            arcs.append(arc)
-            signs.append(sign)
-            if on_detour == on_best_way:
-                break
-            if on_detour < on_best_way:  # nodes are in topological order, so this one is behind
-                arc, sign = best_arc[on_detour], 1
-                on_detour = target[arc]
-            else:
-                arc, sign = best_arc[on_best_way], -1
-                on_best_way = target[arc]
-    return np.array(detours), np.array(arcs), np.array(signs)

@@ -6,7 +6,7 @@ from tests.decode.toys import unigram
 
 
 @pytest.fixture
-def rescore(bbos, speech, trigram, tmp_path):
+def rescore(bbos, speech, tmp_path):
     def run(old, *options, source=speech / "dev", fails=False):
         models = "--words", speech / "words.txt", "--old-lm", old, *options
         arguments = source, *models, "--no-lattices", "-o", tmp_path / "out"
@@ -15,12 +15,12 @@ def rescore(bbos, speech, trigram, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("to", ["kaldi", "slf", "nbest"])
+@pytest.mark.parametrize(("to", "size"), [("kaldi", 150_000), ("slf", 50_000), ("nbest", 50_000)])
 def test_a_pruned_copy_is_refused_unless_it_is_trusted(
-    bbos, rescore, speech, trigram, tmp_path, to
+    bbos, rescore, speech, trigram, tmp_path, to, size
 ):
     right, pruned, source = speech / "first-pass.arpa.gz", tmp_path / "pruned", tmp_path / "in"
-    bbos("prune", right, "--max-ngrams", 100_000, "-o", pruned)
+    bbos("prune", right, "--max-ngrams", size, "-o", pruned)
     bbos("convert", speech / "dev", "--words", speech / "words.txt", "--to", to, "-o", source)
     rescore(right, "--lm", trigram, source=source)
     assert "not these lattices'" in rescore(pruned, "--lm", trigram, source=source, fails=True)
