@@ -79,14 +79,23 @@ def search(values: Ints, first: int, stop: int, value: int) -> int:
 
     No branch depends on the values, so that the processor overlaps independent searches.
     """
+    if first == stop:
+        return -1
+    index = min(lower_bound(values, first, stop, value), stop - 1)
+    return index | -int(values[np.uint64(index)] != value)
+
+
+@inline
+def lower_bound(values: Ints, first: int, stop: int, value: int) -> int:
+    """The first index of the sorted `values[first:stop]` that holds `value` or more, or `stop`."""
     size = stop - first
     if size == 0:
-        return -1
+        return first
     while size > 1:
         half = size >> 1
-        first += half & ((values[np.uint64(first + half)] - value - 1) >> 63)
+        first += half & ((values[np.uint64(first + half - 1)] - value) >> 63)
         size -= half
-    return first | -int(values[np.uint64(first)] != value)
+    return first + int(values[np.uint64(first)] < value)
 
 
 @kernel

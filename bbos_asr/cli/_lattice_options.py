@@ -27,3 +27,30 @@ system_option = click.option(
     help="The kind of recogniser, which sets the default weights.  [default: as the input says]",
 )
 ctm_option = click.option("--ctm", is_flag=True, help="Write hyp.ctm, with times and confidences.")
+
+
+def _named_weights(_: click.Context, __: click.Parameter, given: tuple[str]) -> dict[str, float]:
+    try:
+        return {name: float(value) for name, _, value in (each.partition("=") for each in given)}
+    except ValueError:
+        raise click.BadParameter("expected NAME=NUMBER, such as oov=5.") from None
+
+
+column_weights_option = click.option(
+    "--weight",
+    "column_weights",
+    multiple=True,
+    metavar="NAME=W",
+    callback=_named_weights,
+    help="The weight of a column, such as lm1, oov, unigram, letters, phrase or neural.",
+)
+weights_option = click.option(
+    "--weights",
+    type=click.Path(exists=True, dir_okay=False),
+    help="The weights.json of an earlier run.",
+)
+phrases_option = click.option(
+    "--phrases",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Names and phrases to favour, one a line.",
+)

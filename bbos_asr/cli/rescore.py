@@ -11,13 +11,6 @@ from bbos_asr.parallel import Workers
 FILE = click.Path(exists=True, dir_okay=False)
 
 
-def _named_weights(_: click.Context, __: click.Parameter, given: tuple[str]) -> dict[str, float]:
-    try:
-        return {name: float(value) for name, _, value in (each.partition("=") for each in given)}
-    except ValueError:
-        raise click.BadParameter("expected NAME=NUMBER, such as oov=5.") from None
-
-
 def _check_grid_options(given: dict[str, Any]) -> None:
     if given["tune_by"] and given["tune_ref"] is None:
         raise click.UsageError("--tune-by needs something to tune on: --tune and --tune-ref.")
@@ -55,15 +48,9 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 @lattice.system_option
 @lattice.lm_weight_option
 @lattice.word_penalty_option
-@click.option(
-    "--weight",
-    "column_weights",
-    multiple=True,
-    metavar="NAME=W",
-    callback=_named_weights,
-    help="The weight of lm1, lm2, ..., oov, unigram, neural, or any other column.",
-)
-@click.option("--weights", type=FILE, help="The weights.json of an earlier run.")
+@lattice.column_weights_option
+@lattice.weights_option
+@lattice.phrases_option
 @click.option("--tune", metavar="DEV_INPUT", help="Tune the weights that are not given on this.")
 @click.option("--tune-ref", type=FILE, help="The references of DEV_INPUT.")
 @click.option(
@@ -138,6 +125,7 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
         Rescorer(
             **pick("lms", "old_lm", "words", "engine", "device", "graph_costs"),
             **pick("beam", "max_arcs", "unk_cost", "refuse_oov", "trust_old_lm", "normalize"),
+            phrases=given["phrases"],
             neural_lm=neural_lm,
         ),
         **pick("system", "frame_shift"),
@@ -150,5 +138,4 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
         ),
         workers=workers,
     )
-    tuned = "" if result.dev_wer is None else f"; development WER {result.dev_wer:.2f}"
-    click.echo(f"{result.hypotheses}: {result.utterances} utterances at {result.weights}{tuned}")
+    click.echo(result)

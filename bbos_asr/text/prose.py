@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal
 
 Case = Literal["upper", "lower", "mixed"]
@@ -88,6 +88,12 @@ def letter_case(vocabulary: Iterable[str]) -> Case | None:
     if sum(map(str.isupper, cased)) >= SHARE_IN_ONE_CASE * len(cased):
         return "upper"
     return "lower" if sum(map(str.islower, cased)) >= SHARE_IN_ONE_CASE * len(cased) else "mixed"
+
+
+def case_folding(vocabulary: Iterable[str]) -> Callable[[str], str]:
+    """What puts a text into the letter case of these words, if they have one case."""
+    case = letter_case(vocabulary)
+    return str.upper if case == "upper" else str.lower if case == "lower" else str
 
 
 def _count_marks(text: str) -> int:

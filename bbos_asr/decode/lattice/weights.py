@@ -22,6 +22,8 @@ SPELLING = "spelling"
 """The column of what the spellings of words outside the vocabulary cost."""
 LETTERS = "letters"
 """The column that counts the words' letters."""
+PHRASE = "phrase"
+"""The column of what the user's phrases gain, as a negative cost."""
 UNIGRAM = "unigram"
 """The column of the new models' costs with no history."""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from bbos_asr.decode.lattice.lattices import FIRST_PASS_COLUMNS, Lattices
 from bbos_asr.decode.lattice.origin import Origin
-from bbos_asr.decode.lattice.weights import Weights, default_weights, read_weights
+from bbos_asr.decode.lattice.weights import PHRASE, Weights, default_weights, read_weights
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
@@ -27,7 +27,9 @@ class GivenWeights:
     @property
     def fixed(self) -> list[str]:
         scales = ("lm_weight", "word_penalty", "splice")
-        return [*self.columns, *(name for name in scales if getattr(self, name) is not None)]
+        given = (name for name in scales if getattr(self, name) is not None)
+        # A development set seldom has the phrases, and tuning on it would switch them off.
+        return [*self.columns, *given, PHRASE]
 
 
 def starting_weights(

@@ -13,7 +13,7 @@ Further columns correct the models, word by word:
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -39,26 +39,28 @@ class AddModels(ModelStage):
 
     `unk_cost` is the nats that a model without an unknown word charges for a word that it lacks.
     With `refuse_oov`, every model rules out the words that it lacks, as a composition with G does.
+    The user vouches for the spelling of `listed_words`, so they cost what a rare word does.
     """
 
     models: Sequence[LanguageModel]
     unk_cost: float | None = None
     refuse_oov: bool = False
+    listed_words: Set[str] = frozenset()
 
     def __post_init__(self) -> None:
-        if self.unk_cost is not None and all(self._has_unknown_word):
+        if self.unk_cost is not None and all(self.has_unknown_word):
             raise InputError(
                 "--unk-cost is for a model that cannot price unknown words, and each of these has "
                 "an unknown word. To charge more for them, give --weight oov=NATS."
             )
 
     @cached_property
-    def _has_unknown_word(self) -> list[bool]:
+    def has_unknown_word(self) -> list[bool]:
         unknown = np.array([UNK], np.int32)
         return [lm.unigram_log10_probs(unknown)[0] > IMPOSSIBLE_LOG10_PROB for lm in self.models]
 
     @cached_property
-    def _unknown_words(self) -> list[UnknownWords]:
+    def unknown_words(self) -> list[UnknownWords]:
         return list(map(UnknownWords, self.models))
 
     @property
@@ -111,7 +113,7 @@ class AddModels(ModelStage):
         if self.refuse_oov:
             ids[is_missing] = REFUSED
             return ids
-        if self.unk_cost is None and not self._has_unknown_word[k]:
+        if self.unk_cost is None and not self.has_unknown_word[k]:
             ids[ids == UNK] = REFUSED
         ids[is_missing & fillers(words)] = SKIPPED
         return ids
@@ -127,7 +129,8 @@ class AddModels(ModelStage):
             of_word[UNK_LABEL] = is_unknown_label
         wanted = {*weights.columns, *self._worth_tuning(lattices.origin)}
         if SPELLING in wanted:
-            pairs = zip(self._unknown_words, is_missing, strict=True)
+            is_invented = np.array([word not in self.listed_words for word in words])
+            pairs = zip(self.unknown_words, is_missing & is_invented, strict=True)
             of_word[SPELLING] = np.mean([_spelling_costs(words, *pair) for pair in pairs], axis=0)
         if UNIGRAM in wanted:
             of_word[UNIGRAM] = np.mean(list(map(_unigram_costs, terms)), axis=0)

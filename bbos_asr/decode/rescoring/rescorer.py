@@ -29,6 +29,7 @@ from bbos_asr.decode.rescoring.model_search import ModelSearch, ModelStage
 from bbos_asr.decode.rescoring.neural_lm import NEURAL, NeuralLm
 from bbos_asr.decode.rescoring.new_models import AddModels
 from bbos_asr.decode.rescoring.old_lm import TakeOutOldLm
+from bbos_asr.decode.rescoring.phrases import FavourPhrases
 from bbos_asr.decode.rescoring.sentence_scores import AddSentenceScores, SentenceScorer
 from bbos_asr.decode.rescoring.stage import Notes, Stage
 from bbos_asr.decode.search.formatted import respelt, sample_entries
@@ -38,6 +39,7 @@ from bbos_asr.io.files import StrPath
 from bbos_asr.lm.fst.grammar import Grammar
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.text.normalizer import Normalize, Normalizer
+from bbos_asr.text.phrases import read_phrases, spoken_phrases
 from bbos_asr.text.prose import is_formatted
 
 _LOADING = threading.Lock()
@@ -64,6 +66,7 @@ class Rescorer:
         trust_old_lm: do not test that `old_lm` is the LM that decoded the lattices.
         normalize: with `none`, formatted lists and references are taken as they are written.
         neural_lm: a pretrained LM, which runs after the models and becomes the column `neural`.
+        phrases: names and phrases to favour, or a file with one a line: the column `phrase`.
         stages: further stages, which run last.
     """
 
@@ -82,6 +85,7 @@ class Rescorer:
     refuse_oov: bool = False
     trust_old_lm: bool = False
     neural_lm: NeuralLm | None = None
+    phrases: StrPath | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.lms, str | os.PathLike | LanguageModel):
@@ -110,7 +114,7 @@ class Rescorer:
     def __getstate__(self) -> dict[str, Any]:
         """A worker elsewhere gets the paths, and loads them itself."""
         state = {each.name: getattr(self, each.name) for each in fields(self)}
-        files = {name: for_sending(state[name]) for name in ("old_lm", "words")}
+        files = {name: for_sending(state[name]) for name in ("old_lm", "words", "phrases")}
         return state | files | {"lms": tuple(map(for_sending, self.lms))}
 
     @property
@@ -140,7 +144,16 @@ class Rescorer:
 
     @cached_property
     def add_models(self) -> AddModels:
-        return AddModels(self.models.new, self.unk_cost, self.refuse_oov)
+        listed = frozenset(self.favour_phrases.word_gains if self.favour_phrases else ())
+        return AddModels(self.models.new, self.unk_cost, self.refuse_oov, listed)
+
+    @cached_property
+    def favour_phrases(self) -> FavourPhrases | None:
+        if (phrases := self.phrases) is None:
+            return None
+        listed = read_phrases(phrases) if isinstance(phrases, str | os.PathLike) else phrases
+        model = self.models.new[0] if self.lms else None
+        return FavourPhrases(spoken_phrases(listed, model.vocabulary.index if model else ()), model)
 
     @property
     def model_stages(self) -> list[ModelStage]:
@@ -151,9 +164,9 @@ class Rescorer:
 
     @property
     def later_stages(self) -> list[Stage]:
-        neural = [self.neural_lm] if self.neural_lm else []
+        given = filter(None, [self.favour_phrases, self.neural_lm])
         scores = (AddSentenceScores(*named) for named in self.scores.items())
-        return [*neural, *scores, *self.stages]
+        return [*given, *scores, *self.stages]
 
     @property
     def _leaves_no_lm(self) -> bool:

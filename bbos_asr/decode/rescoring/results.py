@@ -31,7 +31,8 @@ def write_results(
     """Write what a `Job` made of each batch, and return the number of utterances and the notes.
 
     report.json gets the facts of the batches' `Origin`, and `report`. `table` becomes words.txt,
-    for formats that have word ids. There must be at least one batch.
+    for formats that have word ids. There must be at least one batch. A value of `report` that is
+    known only once the batches have been read may be a function.
     """
     utterances, notes = 0, Notes()
     for number, written in enumerate(batches, 1):
@@ -45,6 +46,7 @@ def write_results(
     if table is not None and origin.format in ("kaldi", "k2"):
         write_symbols(table.symbols, folder.path("words.txt"))
     write_weights(weights, folder.path(WEIGHTS))
+    report = {name: value() if callable(value) else value for name, value in report.items()}
     report = {"utterances": utterances} | asdict(notes) | report
     folder.append(REPORT, encode_report(origin, **report))
     return utterances, notes

@@ -58,6 +58,10 @@ class Result:
     utterances: int = 0
     notes: Notes = field(default_factory=Notes)
 
+    def __str__(self) -> str:
+        tuned = "" if self.dev_wer is None else f"; development WER {self.dev_wer:.2f}"
+        return f"{self.hypotheses}: {self.utterances} utterances at {self.weights}{tuned}"
+
 
 def rescore(
     source: StrPath,
