@@ -6,20 +6,20 @@ python -m benchmarks.whisper_lists data/dev dev.nbest.jsonl --model openai/whisp
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
-import soundfile
-import torch
-from transformers import GenerationMixin, WhisperForConditionalGeneration, WhisperProcessor
+from bbos_asr.errors import require
 
 PROMPT = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
 TOKENS_PER_SECOND = 8  # over twice a fast speaker's rate: this only cuts off a loop
 
 
-def n_best(model, processor, audio: Path, beam: int) -> list[dict]:
-    samples, rate = soundfile.read(audio)
+def n_best(model: Any, processor: Any, audio: Path, beam: int) -> list[dict[str, Any]]:
+    torch, transformers = require("torch", "neural"), require("transformers", "neural")
+    samples, rate = require("soundfile", "audio").read(audio)
     features = processor(samples, sampling_rate=rate, return_tensors="pt").input_features
-    # Whisper's own `generate` would repeat the best hypothesis, so the plain beam search is called.
-    found = GenerationMixin.generate(
+    # The plain beam search gives each entry with its score. Whisper's own adds long-form decoding.
+    found = transformers.GenerationMixin.generate(
         model,
         features,
         decoder_input_ids=torch.tensor([processor.tokenizer.convert_tokens_to_ids(PROMPT)]),
@@ -41,10 +41,11 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder whose wav.scp names 16 kHz files")
     parser.add_argument("output", type=Path)
     parser.add_argument("--model", default="openai/whisper-tiny")
-    parser.add_argument("--beam", type=int, default=10)
+    parser.add_argument("--beam", type=int, default=8)
     arguments = parser.parse_args()
-    processor = WhisperProcessor.from_pretrained(arguments.model)
-    model = WhisperForConditionalGeneration.from_pretrained(arguments.model).eval()
+    transformers = require("transformers", "neural")
+    processor = transformers.WhisperProcessor.from_pretrained(arguments.model)
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(arguments.model).eval()
     with arguments.output.open("w") as output:
         for line in (arguments.data / "wav.scp").read_text().splitlines():
             utterance, audio = line.split(maxsplit=1)
