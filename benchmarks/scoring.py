@@ -19,6 +19,16 @@ print(result.substitutions + result.deletions + result.insertions)
 """
 
 
+JIWER_ON_PROSE = """
+import sys, pathlib, jiwer
+from whisper_normalizer.english import EnglishTextNormalizer
+english = EnglishTextNormalizer()
+folders = [sorted(pathlib.Path(folder).iterdir()) for folder in sys.argv[1:]]
+said, *systems = ([english(file.read_text()) for file in files] for files in folders)
+print([jiwer.wer(said, heard) for heard in systems])
+"""
+
+
 def _texts(work: Workspace, copies: int) -> list[Path]:
     """References and hypotheses as Kaldi text, with one id for each entry of each list."""
 
@@ -77,8 +87,19 @@ def wer_kaldi(work: Workspace) -> Race:
     )
 
 
+def wer_calls(work: Workspace) -> Race:
+    """Both sides spend most of their time in the same normaliser."""
+    names = "reference", "amazon", "google", "microsoft"
+    folders = [DATA / "earnings/calls" / name for name in names]
+    return Race(
+        "WER of three systems on five whole calls, normalised",
+        bbos("score", *folders, "--json"),
+        [Peer("jiwer", python("-c", JIWER_ON_PROSE, *folders), target=None)],
+    )
+
+
 def _compute_wer(texts: list[Path], target: float | None) -> Peer:
     return Peer("compute-wer", ["compute-wer", *(f"ark:{text}" for text in texts)], target)
 
 
-ROWS = [wer_sclite, wer_jiwer, wer_kaldi]
+ROWS = [wer_sclite, wer_jiwer, wer_kaldi, wer_calls]

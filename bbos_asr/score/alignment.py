@@ -1,7 +1,8 @@
 """Edit alignments of many pairs at once, with the costs and ties of Kaldi or of sclite.
 
 Pairs of like length share one table, which is filled an anti-diagonal at a time. The cells of an
-anti-diagonal do not depend on each other, so each step is a few NumPy calls on a block.
+anti-diagonal do not depend on each other, so each step is a few NumPy calls on a block. A long
+pair is aligned alone: as bit vectors with Kaldi's costs, and in strips with sclite's.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bbos_asr.arrays.ragged import Integers, Sequences
 from bbos_asr.errors import InputError
@@ -23,6 +25,8 @@ MAX_LENGTH = 60_000  # time grows with its square
 _BLOCK_CELLS = 1 << 17
 _TABLE_CELLS = 1 << 27
 _ROWS_A_STRIP = 128
+_LENGTH_FOR_BITS = 1000
+_BITS_A_STRIP = 1 << 23
 _MOVE_BITS = 3
 _MOVE_MASK = (1 << _MOVE_BITS) - 1
 
@@ -86,10 +90,13 @@ def align(references: Sequences, hypotheses: Sequences, aligner: str = "kaldi") 
     if sizes.max(initial=0) > MAX_LENGTH:
         raise InputError(f"an utterance may hold {MAX_LENGTH:,} words. Cut it into segments.")
     counts = np.zeros((len(sizes), 3), np.int64)
+    by_bits = (sizes >= _LENGTH_FOR_BITS) & (aligner == "kaldi")
 
     def align_batch(pairs: Integers) -> _Traces:
         said, heard = references.select(pairs), hypotheses.select(pairs)
-        if len(pairs) == 1 and int(said.lengths[0]) * int(heard.lengths[0]) > _TABLE_CELLS:
+        if by_bits[pairs[0]]:
+            trace = _trace_by_bits(said.row(0).tolist(), heard.row(0).tolist())
+        elif len(pairs) == 1 and int(said.lengths[0]) * int(heard.lengths[0]) > _TABLE_CELLS:
             trace = _trace_in_strips(said.row(0), heard.row(0), ALIGNERS[aligner])
         else:
             moves = _fill_table(_columns(said), _columns(heard), ALIGNERS[aligner])
@@ -99,7 +106,7 @@ def align(references: Sequences, hypotheses: Sequences, aligner: str = "kaldi") 
         return _Traces(pairs, trace)
 
     run = thread_map if sizes.sum() > 8 * _BLOCK_CELLS else map
-    return Alignment(counts, list(run(align_batch, _batches(sizes))))
+    return Alignment(counts, list(run(align_batch, _batches(sizes, alone=by_bits))))
 
 
 def count_errors(
@@ -120,10 +127,12 @@ def count_errors(
     return align(said if reference_of is None else said.select(reference_of), heard, aligner).counts
 
 
-def _batches(sizes: Integers) -> Iterator[Integers]:
+def _batches(sizes: Integers, alone: NDArray[np.bool_]) -> Iterator[Integers]:
     """Group pairs whose lengths are within about 15% of each other."""
+    yield from np.flatnonzero(alone)[:, None]
     classes = (5 * np.log2(sizes + 4)).astype(np.uint8)
     order = np.argsort(classes, kind="stable")
+    order = order[~alone[order]]
     for group in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
         size = int(sizes[group].max(initial=1))
         width = max(1, min(_BLOCK_CELLS // size, _TABLE_CELLS // size**2))
@@ -226,5 +235,60 @@ def _trace_in_strips(said: Integers, heard: Integers, aligner: Aligner) -> Integ
             totals = {SUB: diagonal, DEL: above[j], INS: row[j - 1]}
             move = max(aligner.preference, key=totals.__getitem__)
             trace.append(CORRECT if match and move == SUB else move)
+            i, j = i - (move != INS), j - (move != DEL)
+    return np.array(trace + [DEL] * i + [INS] * j, np.uint8)[:, None]
+
+
+class _BitRow(NamedTuple):
+    """How the edit distance changes along a row of the table, in a bit for each word heard."""
+
+    rises: int  # from the left, so that an insertion is a best last move
+    falls: int  # from the left
+    rises_from_above: int  # so that a deletion is a best last move
+
+
+def _trace_by_bits(said: list[int], heard: list[int]) -> Integers:
+    """`_trace_back` for one pair with Kaldi's costs, by the algorithm of Myers (1999).
+
+    A Python integer holds a whole row. Only the top row of each strip is kept, as above.
+    """
+    every_bit = (1 << len(heard)) - 1
+    places = dict.fromkeys(said, 0)
+    for place, word in enumerate(heard):
+        if word in places:
+            places[word] |= 1 << place
+
+    def rows_below(top: _BitRow, words: list[int]) -> list[_BitRow]:
+        rows = []
+        rises, falls, _ = top
+        for word in words:
+            matches = places[word]
+            equals_diagonal = (((matches & rises) + rises) ^ rises) | matches | falls
+            rises_from_above = falls | ((equals_diagonal | rises) ^ every_bit)
+            left_rose = rises_from_above << 1 | 1
+            left_fell = (rises & equals_diagonal) << 1
+            rises = (left_fell | ((equals_diagonal | left_rose) ^ every_bit)) & every_bit
+            falls = left_rose & equals_diagonal & every_bit
+            rows.append(_BitRow(rises, falls, rises_from_above))
+        return rows
+
+    height = _BITS_A_STRIP // max(len(heard), 1)
+    tops = [_BitRow(every_bit, 0, 0)]
+    for first in range(0, len(said) - height, height):
+        tops.append(rows_below(tops[-1], said[first : first + height])[-1])
+    trace = []
+    i, j = len(said), len(heard)
+    while i and j:
+        first = (len(tops) - 1) * height
+        rows = rows_below(tops.pop(), said[first:i])
+        while i > first and j:
+            row = rows[i - first - 1]
+            if row.rises >> (j - 1) & 1:
+                move = INS
+            elif row.rises_from_above >> (j - 1) & 1:
+                move = DEL
+            else:
+                move = CORRECT if said[i - 1] == heard[j - 1] else SUB
+            trace.append(move)
             i, j = i - (move != INS), j - (move != DEL)
     return np.array(trace + [DEL] * i + [INS] * j, np.uint8)[:, None]

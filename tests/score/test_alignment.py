@@ -190,11 +190,21 @@ def test_strips_give_the_whole_tables_alignment(aligner, monkeypatch):
     assert letters(*score_systems(said, [heard], Conventions(aligner))) == whole
 
 
-def test_a_long_utterance_needs_no_table():
+@pytest.mark.parametrize("bits_a_strip", [100, 10_000])
+def test_bit_vectors_give_the_whole_tables_alignment(bits_a_strip, monkeypatch):
+    said, heard = random_utterances(5, 200, 70), random_utterances(6, 200, 70)
+    whole = letters(*score_systems(said, [heard]))
+    monkeypatch.setattr(alignment, "_LENGTH_FOR_BITS", 0)
+    monkeypatch.setattr(alignment, "_BITS_A_STRIP", bits_a_strip)
+    assert letters(*score_systems(said, [heard])) == whole
+
+
+@pytest.mark.parametrize("aligner", ["kaldi", "sclite"])
+def test_a_long_utterance_needs_no_table(aligner):
     said = np.arange(12_000)
     heard, ends = np.where(said % 10, said, -1), np.array([0, len(said)])
     tracemalloc.start()
-    counts = count_errors(said, ends, heard, ends)
+    counts = count_errors(said, ends, heard, ends, aligner=aligner)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert counts.tolist() == [[1200, 0, 0]] and peak < 20e6
