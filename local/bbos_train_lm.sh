@@ -7,7 +7,7 @@
 #
 #   --cmd run.pl     how to run the job
 #   --model kn       wb, kn, bbos, bbos-plus, superarv or best
-#   --dev TEXT       held-out text or data folder, which all but wb and kn need
+#   --dev TEXT       text or data folder to tune on; by default, some of the text itself
 #   --order N        by default, the model's own
 #   --vocab FILE     by default, <lang-dir>/words.txt less the silence word
 set -euo pipefail

@@ -8,17 +8,19 @@ from bbos_asr.cli.train._options import model_output
 
 @click.command("mix")
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True, type=INPUT_FILE)
-@click.option("--dev", type=INPUT_TEXT, help="Held-out text to tune the weights on.")
+@click.option(
+    "--dev", type=INPUT_TEXT, help="Text to tune the weights on, which no model was trained on."
+)
 @click.option("--weights", type=Numbers(), help="One weight a model. They are scaled to sum to 1.")
 @click.option(
-    "--optimiser", type=click.Choice(["em", "powell"]), default="em", help="How --dev tunes."
+    "--optimiser", type=click.Choice(["em", "powell"]), help="How --dev tunes.  [default: em]"
 )
 @model_output
 def command(
     models: tuple[str, ...],
     dev: str | None,
     weights: tuple[float, ...] | None,
-    optimiser: Literal["em", "powell"],
+    optimiser: Literal["em", "powell"] | None,
     output: str,
 ) -> None:
     """Interpolate models, and print their weights.
@@ -35,7 +37,9 @@ def command(
 
     if (dev is None) == (weights is None):
         raise click.UsageError("give either --dev or --weights.")
-    mixture = mix(list(thread_map(load_model, models)), weights, dev, optimiser)
+    if optimiser and dev is None:
+        raise click.UsageError("--optimiser tunes on --dev. With --weights, leave it out.")
+    mixture = mix(list(thread_map(load_model, models)), weights, dev, optimiser or "em")
     save_model(mixture, output)
     for weight, name in zip(mixture.weights, models, strict=True):
         click.echo(f"{weight:.6f}\t{name}", err=output == "-")

@@ -47,7 +47,11 @@ def demo(output: str, stories: int | None, spoken_words: int, vocab_size: int) -
     default="newspaper",
     help="The LM text: 37M words of newspaper, or the WSJ1 training transcripts.",
 )
-@click.option("--word-list", default="wlist20o", help="The discs' list that is the vocabulary.")
+@click.option(
+    "--word-list",
+    default="wlist20o",
+    help="The discs' list that is the vocabulary, or `commonest` for the text's 20,000 commonest.",
+)
 @click.option(
     "--check-counts/--no-check-counts",
     default=True,

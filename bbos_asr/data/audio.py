@@ -92,8 +92,11 @@ def base_folders(listing: Path) -> list[Path]:
 def wav_command(file: str = "-", column: int | None = None) -> str:
     """A command that prints a file or its own input, or one channel of it, as 16-bit WAV."""
     channel = [] if column is None else ["-af", f"pan=mono|c0=c{column}"]
-    options = ["-nostdin", "-v", "error", "-i", file, *channel, "-f", "wav", "-"]
-    return shlex.join([_ffmpeg(), *options])
+    ffmpeg = shlex.join([_ffmpeg(), "-nostdin", "-v", "error", "-i", file, *channel])
+    # Into a pipe, ffmpeg cannot go back to put the length in the header, which Kaldi's
+    # wav-to-duration reads. So it writes a scratch file.
+    scratch = """wav=$(mktemp) && trap 'rm -f "$wav"' EXIT"""
+    return f'( {scratch} && {ffmpeg} -f wav -y "$wav" && cat "$wav" )'
 
 
 def kaldi_entry(source: Any, channel: int) -> str:

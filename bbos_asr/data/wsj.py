@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 NOISE = "<NOISE>"
 HELD_OUT_SENTENCES = 4300
+COMMONEST = "commonest"
 HUB_AND_SPOKES = "test_hub1_spokes"
 
 
@@ -85,7 +86,7 @@ def prepare_wsj(
     :param output_dir: where to write a Kaldi data folder with manifests for each set, and `lm/`.
     :param dataset_parts: the sets to prepare: any of `KALDI_SETS`, and `test_hub1_spokes`.
     :param lm_text: the text for `lm/`: `newspaper`, WSJ1's training `transcripts`, or None.
-    :param word_list: the discs' list that becomes `lm/vocab.txt`.
+    :param word_list: the discs' list that becomes `lm/vocab.txt`, or `commonest`.
     :param check_counts: whether to refuse a set whose size is not the known one.
     :return: for each set, its `recordings` and `supervisions`.
     """
@@ -174,7 +175,7 @@ def _without_noise(transcripts: Iterable[str]) -> list[str]:
 
 
 def _write_lm_data(discs: Discs, source: str, word_list: str, folder: Path) -> None:
-    words = _read_word_list(discs, word_list)
+    words = [] if word_list == COMMONEST else _read_word_list(discs, word_list)
     if source == "newspaper":
         sentences = list(_newspaper(discs, set(words)))
     else:
@@ -206,8 +207,10 @@ def _read_word_list(discs: Discs, name: str) -> list[str]:
     places = (Place(disc, f"{folder}/vocab/{name.lower()}.nvp") for disc, folder in folders)
     path = next(filter(None, map(discs.find, places)), None)
     if path is None:
-        log.warning("the discs have no %s.nvp, so the 20,000 commonest words are used.", name)
-        return []
+        raise InputError(
+            f"the discs have no {name}.nvp. Add disc 13-34.1 or 11-13.1, or give --word-list "
+            f"{COMMONEST} for the text's 20,000 commonest words, unlike published figures."
+        )
     lines = (line for line in disc_lines(path) if not re.match(r"#(#|\s|$)", line))
     return sorted({word.upper() for line in lines for word in split_words(line)})
 

@@ -14,6 +14,7 @@ from bbos_asr.arrays.workspace import Workspace
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.kernel import Bytes, Floats, Ints, Mask, tight_kernel
+from bbos_asr.lm.subwords import check_same_units
 from bbos_asr.lm.vocabulary import (
     BOS,
     EOS,
@@ -35,6 +36,7 @@ from bbos_asr.text.spellings import SpellingTable, add_word, grown, spelling_tab
 log = logging.getLogger(__name__)
 
 MAX_TOKENS = (1 << 31) - 1
+_WORDS_TO_JUDGE_BY = 1000
 _SAMPLED_PLACES, _TOKENS_AT_EACH_PLACE = 50, 150
 
 
@@ -208,10 +210,11 @@ def choose_vocabulary(
 
 
 def _check_overlap(corpus: Corpus, vocabulary: Vocabulary, mapped: Corpus) -> None:
-    """Refuse a text that the vocabulary hardly covers because their letter cases differ."""
+    """Refuse a text that the vocabulary hardly covers, by the cause if that can be told."""
     sample = slice(1 << 16)
     is_word = corpus.tokens[sample] > EOS
-    if not is_word.any() or (mapped.tokens[sample][is_word] != UNK).mean() > 0.25:
+    is_known = mapped.tokens[sample][is_word] != UNK
+    if not is_word.any() or is_known.mean() > 0.25:
         return
     folded = {word.casefold() for word in vocabulary.words}
     would_match = np.array([word.casefold() in folded for word in corpus.vocabulary.words])
@@ -219,6 +222,12 @@ def _check_overlap(corpus: Corpus, vocabulary: Vocabulary, mapped: Corpus) -> No
         raise InputError(
             "the text is in another letter case than the vocabulary, so nearly every word is "
             "unknown. Convert it with `bbos-asr normalize --case`.",
+            corpus.name,
+        )
+    check_same_units(vocabulary, corpus.vocabulary.words[len(RESERVED) :], "the vocabulary")
+    if len(is_known) >= _WORDS_TO_JUDGE_BY and is_known.mean() < 0.01:
+        raise InputError(
+            "the vocabulary has hardly a word of this text. Check that both are of one language.",
             corpus.name,
         )
     log.warning("%s: most words are unknown. Is the vocabulary the right one?", corpus.name)

@@ -61,7 +61,7 @@ class Perplexity:
     def __str__(self) -> str:
         advice = ""
         if self.oovs and not self.has_unknown_class:
-            advice = "The model has no rate for OOVs, so compare it with others without them.\n"
+            advice = "The model saw few or no OOVs in training, so compare models without them.\n"
         return (
             f"{self.sentences} sentences, {self.tokens} tokens with </s>, {self.oovs} OOVs\n"
             f"log10 probability {self.log10_prob:.3f}\n"

@@ -24,22 +24,23 @@ from bbos_asr.lm.vocabulary import BOS, EOS, UNK
 log = logging.getLogger(__name__)
 
 _ORDER = 3
-_LEAST_CHANCE = 0.01  # that a new sentence has only listed n-grams
+_CHANCE_OF_A_SURE_COPY, _CHANCE_OF_A_LIKELY_COPY = 0.01, 0.5
 _MOST_FOLLOWERS = 30  # a history with more says little, and takes long to score
-_LARGEST_SHARE = 0.6  # past it, what remains is the copies that were too short to tell
+_LARGEST_SHARE = 0.75  # past it, what remains is the copies that were too short to tell
 
 
 def unseen_by(models: Sequence[LanguageModel], dev: Corpus) -> Corpus:
     """The part of `dev` that may tune these models. Its vocabulary has all their words."""
-    is_copy = np.any([_is_memorised(model, dev.on(model.vocabulary)) for model in models], axis=0)
-    share = dev.share_of(is_copy)
-    if share > _LARGEST_SHARE:
-        raise InputError(
-            f"at least {share:.0%} of this dev text was also training text, so tuning on it would "
-            "favour whatever has learnt it by heart. Give text that was not trained on.",
-            dev.name,
-        )
-    if share >= NEGLIGIBLE_SHARE:
+    chances = np.min([_chances(model, dev.on(model.vocabulary)) for model in models], axis=0)
+    if dev.share_of(chances < _CHANCE_OF_A_SURE_COPY) >= NEGLIGIBLE_SHARE:
+        is_copy = chances < _CHANCE_OF_A_LIKELY_COPY  # short ones are never sure
+        share = dev.share_of(is_copy)
+        if share > _LARGEST_SHARE:
+            raise InputError(
+                f"about {share:.0%} of this dev text was also training text, so tuning on it would "
+                "favour whatever has learnt it by heart. Give text that was not trained on.",
+                dev.name,
+            )
         log.info("%.0f%% of %s was training text, so only the rest tunes.", 100 * share, dev.name)
         dev = dev.select(~is_copy)
     unknown = np.array([UNK], np.int32)
@@ -47,12 +48,13 @@ def unseen_by(models: Sequence[LanguageModel], dev: Corpus) -> Corpus:
     return limit_unknown_words(dev, 10**log10_rate)
 
 
-def _is_memorised(model: LanguageModel, text: Corpus) -> Mask:
+def _chances(model: LanguageModel, text: Corpus) -> Floats:
+    """For each sentence with only listed n-grams, the chance of that in new text. Others get 1."""
     lengths = text.sentence_lengths()
-    is_memorised = np.zeros(len(lengths), np.bool_)
+    chances = np.ones(len(lengths))
     seen = [rows for rows in model.seen_ngrams(_ORDER) if len(rows)]
     if not seen:
-        return is_memorised
+        return chances
     order = max(rows.shape[1] for rows in seen)
     listed = np.concatenate([rows for rows in seen if rows.shape[1] == order])
 
@@ -60,10 +62,10 @@ def _is_memorised(model: LanguageModel, text: Corpus) -> Mask:
     ends, ngrams = _ngrams_of(text.tokens, order)
     is_unlisted = ~_is_among(hash_rows(ngrams), hash_rows(listed))
     is_all_listed = np.bincount(sentence[ends], is_unlisted, len(lengths)) == 0
-    if text.share_of(is_all_listed) > 0:
-        chances = _chances_of_all_listed(model, text.select(is_all_listed).tokens, listed)
-        is_memorised[is_all_listed] = chances < _LEAST_CHANCE
-    return is_memorised
+    if is_all_listed.any():
+        tokens = text.select(is_all_listed).tokens
+        chances[is_all_listed] = _chances_of_all_listed(model, tokens, listed)
+    return chances
 
 
 def _ngrams_of(tokens: Ints, order: int) -> tuple[Ints, Ints]:

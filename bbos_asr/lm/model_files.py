@@ -18,7 +18,18 @@ from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.store import native as store
 
 _ZIP_MAGIC = b"PK\x03\x04"
-_FOREIGN_BINARIES = {b"mmap lm ": "a KenLM binary", b"\0B<Const": "Kaldi's G.carpa"}
+_FROM_ARPA = "Give the ARPA file that it was built from."
+_FROM_IRSTLM = "Convert it with: compile-lm --text=yes MODEL lm.arpa"
+_FROM_SPHINX = "Convert it with: pocketsphinx_lm_convert -i MODEL -o lm.arpa -ofmt arpa"
+_FOREIGN_MODELS = {  # by how the file starts
+    rb"mmap lm ": f"a KenLM binary. {_FROM_ARPA}",
+    rb"\0B<Const": f"Kaldi's G.carpa. {_FROM_ARPA}",
+    rb"Q?blmtI? ": f"an IRSTLM binary model. {_FROM_IRSTLM}",
+    rb"\s*qARPA\s": f"a model that IRSTLM has quantised. {_FROM_ARPA}",
+    rb"Trie Language Model": f"a Sphinx binary model. {_FROM_SPHINX}",
+    rb"(\x11\0\0\0|\0\0\0\x11)Darpa Trigram LM": f"a Sphinx DMP model. {_FROM_SPHINX}",
+    rb"SRILM_BINARY_NGRAM": "an SRILM binary model. Convert it with `ngram -write-lm`.",
+}
 _FORMAT_OF_NAME = re.compile(r"\.(arpa|fst|pt)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 
 
@@ -32,11 +43,9 @@ def load_model(path: StrPath, symbols: Symbols | None = None) -> LanguageModel:
             from bbos_asr.lm.fst.reader import read_grammar
 
             return read_grammar(stream, path, symbols)
-        for magic, name in _FOREIGN_BINARIES.items():
-            if start.startswith(magic):
-                raise InputError(
-                    f"this is {name}. Give the ARPA file that it was built from.", path
-                )
+        for magic, explanation in _FOREIGN_MODELS.items():
+            if re.match(magic, start):
+                raise InputError(f"this is {explanation}", path)
         from bbos_asr.lm.arpa.reader import read_arpa
 
         return read_arpa(stream, path)

@@ -67,7 +67,7 @@ def read_perplexities(paths: Sequence[StrPath]) -> tuple[list[float], str]:
     if any(result.get("oovs") and result.get("has_unknown_class") is False for result in results):
         without_oovs = [result.get("ppl_without_oovs") for result in results]
         if all(map(_is_number, without_oovs)):
-            note = "PPL leaves out the words outside the vocabulary, since a model never saw any."
+            note = "PPL leaves out the words outside the vocabulary, since a model saw few or none."
             return cast("list[float]", without_oovs), note
     return [float(result["ppl"]) for result in results], ""
 

@@ -73,6 +73,8 @@ def test_kaldi_gets_each_channel_as_16_bit_wav(folder, tmp_path, oracle, library
     prepare_kaldi(data, out := tmp_path / "out")
     cut = oracle("extract-segments", f"scp:{out}/wav.scp", out / "segments", "ark:-").stdout
     assert cut.endswith(SAMPLES[8000:24_000].tobytes())
+    _, seconds = oracle("wav-to-duration", f"scp:{out}/wav.scp", "ark,t:-").stdout.split()
+    assert float(seconds) == pytest.approx(len(SAMPLES) / 16_000, abs=1e-4)
     assert len((out / "segments").read_text().split()) == 4  # as utils/validate_data_dir.sh asks
 
 

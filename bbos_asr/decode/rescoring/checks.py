@@ -17,6 +17,7 @@ from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.search.paths import best_paths
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats
+from bbos_asr.lm.subwords import check_same_units
 from bbos_asr.lm.vocabulary import UNK, Vocabulary
 from bbos_asr.score.conventions import words_parted_by_case
 
@@ -33,11 +34,13 @@ def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
     sample = best_paths(lattices, weights.cost(lattices.arcs)).as_lists()
     word = sample.arcs.word[sample.arcs.word > 0]
     word = word[~fillers(lattices.words)[word]]
+    said = [lattices.words[each] for each in np.unique(word).tolist()]
     sources = [each for each in (rescorer.old_lm, *rescorer.lms) if each is not None]
     for term, source in zip(terms, sources, strict=True):
         is_old = term.column is None
         name = source if not hasattr(source, "vocabulary") else "the old LM" if is_old else "the LM"
         _check_case(lattices.words[1:], term.model.vocabulary, str(name))
+        check_same_units(term.model.vocabulary, said, str(name))
         known = (term.word_ids[word] >= UNK if is_old else term.word_ids[word] > UNK).sum()
         if len(word) >= _ENOUGH_WORDS and known < (0.8 if is_old else 0.02) * len(word):
             raise InputError(

@@ -38,6 +38,12 @@ class Lines(NamedTuple):
     log10_backoff: Floats  # empty for the highest order
     line: Ints  # counted from the block's first; empty if each row has the next line
 
+    def without(self, row: int) -> Lines:
+        line = self.line if len(self.line) else np.arange(len(self.words), dtype=np.int32)
+        kept = np.arange(len(self.words)) != row
+        log10_backoff = self.log10_backoff[kept[: len(self.log10_backoff)]]
+        return Lines(self.words[kept], self.log10_prob[kept], log10_backoff, line[kept])
+
 
 def parse_lines(
     block: Block, order: int, is_highest: bool, table: SpellingTable, path: StrPath

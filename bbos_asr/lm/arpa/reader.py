@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from bbos_asr.text.spellings import SpellingTable, spelling_table
 log = logging.getLogger(__name__)
 
 _MARKER = re.compile(rb"\s*\\(data\\|end\\|\d{1,3}-grams:)\s*")
+_IARPA = re.compile(rb"(\xef\xbb\xbf)?\s*iARPA\s")
 _COUNT = re.compile(rb"\s*ngram\s+(\d{1,3})\s*=\s*(\d{1,18})\s*")
 
 
@@ -34,6 +36,9 @@ class _Piece(NamedTuple):
 
     first_line: int
     lines: Lines
+
+    def line_of(self, row: int) -> int:
+        return self.first_line + int(self.lines.line[row] if len(self.lines.line) else row)
 
 
 @dataclass
@@ -45,10 +50,14 @@ class _Section:
     misplaced: int = 0
 
 
-def read_arpa(stream: BinaryIO, path: StrPath) -> NgramModel:
-    """Read an ARPA file. Text before `\\data\\` and after `\\end\\` is passed over."""
+def read_arpa(stream: io.BufferedReader, path: StrPath) -> NgramModel:
+    """Read an ARPA file. Text before `\\data\\` and after `\\end\\` is passed over.
+
+    IRSTLM's iARPA lists each n-gram's own share alone, so the lower orders are added to it.
+    """
     sections: list[_Section] = []
     table = spelling_table(RESERVED)
+    is_iarpa = _IARPA.match(stream.peek(1)) is not None
     parts = _parts(read_blocks(stream, path), path)
     for marker, group in itertools.groupby(parts, key=lambda part: part[0]):
         blocks = (block for _, block in group)
@@ -73,7 +82,8 @@ def read_arpa(stream: BinaryIO, path: StrPath) -> NgramModel:
             )
         _read_section(sections[order - 1], blocks_of_order, order == len(sections), table, path)
     _check_counts(sections, path)
-    return _assemble(sections, table.words, path)
+    _drop_copied_sentence_end(sections[0], path)
+    return _assemble(sections, table.words, is_iarpa, path)
 
 
 def _parts(blocks: Iterator[Block], path: StrPath) -> Iterator[tuple[str, Block]]:
@@ -178,7 +188,42 @@ def _check_counts(sections: list[_Section], path: StrPath) -> None:
         )
 
 
-def _assemble(sections: list[_Section], words: list[str], path: StrPath) -> NgramModel:
+def _drop_copied_sentence_end(unigrams: _Section, path: StrPath) -> None:
+    """Undo a popular script for pyctcdecode, which lists `</s>` with the weights of `<s>`."""
+
+    def rows_of(word: int) -> list[tuple[int, int]]:
+        return [
+            (index, row)
+            for index, piece in enumerate(unigrams.pieces)
+            for row in np.flatnonzero(piece.lines.words[:, 0] == word).tolist()
+        ]
+
+    def log10_prob(index: int, row: int) -> float:
+        return float(unigrams.pieces[index].lines.log10_prob[row])
+
+    of_start = {log10_prob(*place) for place in rows_of(BOS)}
+    ends = rows_of(EOS)
+    copies = [place for place in ends if log10_prob(*place) in of_start]
+    if len(copies) == len(ends):  # so there is no true line to fall back on
+        if ends and log10_prob(*ends[0]) == 0 and unigrams.declared > len(RESERVED):
+            raise InputError(
+                "</s> has probability 1, so this line is a copy of that of <s>, and the true one "
+                "is lost. Give the file as the trainer wrote it.",
+                path,
+                unigrams.pieces[ends[0][0]].line_of(ends[0][1]),
+            )
+        return
+    for index, row in reversed(copies):
+        piece = unigrams.pieces[index]
+        log.warning(
+            "%s:%d: dropped this second </s>, a copy of the line of <s>.", path, piece.line_of(row)
+        )
+        unigrams.pieces[index] = piece._replace(lines=piece.lines.without(row))
+
+
+def _assemble(
+    sections: list[_Section], words: list[str], is_iarpa: bool, path: StrPath
+) -> NgramModel:
     listed = np.concatenate([lines.words[:, 0] for _, lines in sections[0].pieces])
     for marker in (BOS, EOS):
         if marker not in listed:
@@ -197,16 +242,19 @@ def _assemble(sections: list[_Section], words: list[str], path: StrPath) -> Ngra
     trie, nodes = build_trie(len(vocabulary), rows, len(sections))
     log10_prob = np.full(len(trie.word), np.nan, np.float32)
     log10_backoff = np.zeros(trie.histories, np.float32)
-    for (first_line, lines), piece_nodes in zip(pieces, nodes, strict=True):
-        if (repeat := _place(lines, piece_nodes, log10_prob, log10_backoff)) >= 0:
-            line = first_line + int(lines.line[repeat] if len(lines.line) else repeat)
-            raise InputError("this n-gram is listed twice. Remove one of the lines.", path, line)
+    for piece, piece_nodes in zip(pieces, nodes, strict=True):
+        if (repeat := _place(piece.lines, piece_nodes, log10_prob, log10_backoff)) >= 0:
+            raise InputError(
+                "this n-gram is listed twice. Keep the line that the trainer wrote.",
+                path,
+                piece.line_of(repeat),
+            )
     log10_prob[ROOT] = 0.0
     log10_prob[1 + BOS] = IMPOSSIBLE_LOG10_PROB
     if np.isnan(log10_prob[1 + UNK]):
         log10_prob[1 + UNK] = LOG10_PROB_OF_UNLISTED
-    if np.isnan(log10_prob.min()):
-        _fill_missing_histories(trie, log10_prob, log10_backoff)
+    if is_iarpa or np.isnan(log10_prob.min()):
+        _add_lower_orders(trie, log10_prob, log10_backoff, is_iarpa)
         return NgramModel(vocabulary, trie, log10_prob, log10_backoff, np.concatenate(nodes))
     return NgramModel(vocabulary, trie, log10_prob, log10_backoff)
 
@@ -224,10 +272,17 @@ def _place(lines: Lines, nodes: Ints, log10_prob: Floats, log10_backoff: Floats)
 
 
 @tight_kernel
-def _fill_missing_histories(trie: Trie, log10_prob: Floats, log10_backoff: Floats) -> None:
-    """Give each history that the file left out the probability that backing off gives it."""
-    for history in range(len(log10_backoff)):
+def _add_lower_orders(trie: Trie, log10_prob: Floats, log10_backoff: Floats, to_all: bool) -> None:
+    """Give each history that the file left out the probability that backing off gives it.
+
+    With `to_all`, every n-gram above the unigrams gets that on top of its own.
+    """
+    for history in range(ROOT + 1, len(log10_backoff)):
         for node in children(trie, history):
-            if np.isnan(log10_prob[node]):
+            is_missing = np.isnan(log10_prob[node])
+            if is_missing or to_all:
                 shorter, paid = back_off(trie, log10_backoff, trie.suffix[history], trie.word[node])
-                log10_prob[node] = min(log10_backoff[history] + paid + log10_prob[shorter], 0.0)
+                total = log10_backoff[history] + paid + log10_prob[shorter]
+                if not is_missing:
+                    total = np.log10(10.0 ** log10_prob[node] + 10.0**total)
+                log10_prob[node] = min(total, 0.0)
