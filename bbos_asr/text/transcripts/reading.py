@@ -34,12 +34,16 @@ class _File(NamedTuple):
     format: str | None
 
 
-def read_transcripts(path: StrPath, *, hypotheses: bool = False) -> Transcripts:
+def read_transcripts(
+    path: StrPath, *, hypotheses: bool = False, expected_ids: Sequence[str] = ()
+) -> Transcripts:
     """Read the references in a file or folder, or else a system's `hypotheses`.
 
     Those differ where a file holds both, and in that only a reference has alternations.
+    `expected_ids` help to tell whether the lines of a plain file start with ids.
     """
-    return _parsed([_loaded(path)], [hypotheses], has_ids=None)[0]
+    expected = Transcripts.of(dict.fromkeys(expected_ids, ""))
+    return _parsed([_loaded(path), expected], [hypotheses, True], has_ids=None)[0]
 
 
 def read_test_set(
@@ -59,9 +63,7 @@ def read_test_set(
 
 def references_for(path: StrPath, ids: Sequence[str]) -> dict[str, list[str]]:
     """The references of the utterances with these ids. Those that `path` lacks are absent."""
-    wanted = Transcripts.of(dict.fromkeys(ids, ""))
-    references, _ = _parsed([_loaded(path), wanted], [False, True], has_ids=None)
-    return references_under(references, ids)
+    return references_under(read_transcripts(path, expected_ids=ids), ids)
 
 
 def read_manifest(path: StrPath) -> list[Utterance]:
