@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -46,12 +46,12 @@ class Normalizer:
 
         return spoken_form_for(sample, letter_case(self.words) or self.case, self.words)
 
-    def apply(self, lines: Iterable[str], name: object) -> Iterable[str]:
+    def apply(self, lines: Iterable[str], name: object) -> Iterator[str]:
         """The sentences of a text, in spoken form if it is prose. `name` is for the log."""
-        from bbos_asr.text.normalizing import announce, spoken_sentences, with_first_lines
+        from bbos_asr.text.normalizing import announce, sampled, spoken_sentences
 
-        first_lines, lines = with_first_lines(lines)
-        if (form := self.form_for(first_lines)) is None:
-            return lines
-        announce(name, form)
-        return spoken_sentences(lines, first_lines, form)
+        with sampled(lines) as (sample, sentences):
+            if form := self.form_for(sample):
+                announce(name, form)
+                sentences = spoken_sentences(sentences, sample, form)
+            yield from sentences

@@ -6,13 +6,23 @@ import itertools
 import logging
 import re
 import statistics
+import tempfile
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal
 
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, write_text
 from bbos_asr.io.inputs import Inputs
-from bbos_asr.text.prose import IDEOGRAPHS, Case, is_english, is_formatted, sample_lines
+from bbos_asr.text.prose import (
+    IDEOGRAPHS,
+    SAMPLE_LINE_CHARACTERS,
+    SAMPLE_LINES,
+    Case,
+    is_english,
+    is_formatted,
+    sample_lines,
+)
 from bbos_asr.text.reading import text_lines
 from bbos_asr.text.sentences import unwrapped, wrapping_width
 from bbos_asr.text.spoken import SpokenForm
@@ -21,7 +31,6 @@ log = logging.getLogger(__name__)
 
 Language = Literal["auto", "english", "other"]
 
-SAMPLED_FIRST_LINES = 20_000
 _CHARACTERS_OF_A_LONG_WORD = 3
 
 
@@ -44,20 +53,28 @@ def normalize(
     if language not in ("auto", "english", "other"):
         raise InputError(f"the language is 'auto', 'english' or 'other', not {language!r}.")
     Inputs([text]).protect(output)
-    first_lines, lines = with_first_lines(text_lines(text))
-    form = spoken_form_for(first_lines, case, language=language)
-    sentences = spoken_sentences(lines, first_lines, form)
-    if (first := next(sentences, None)) is None:
-        raise InputError("there are no words.", text)
-    with write_text(output) as stream:
-        stream.writelines(f"{sentence}\n" for sentence in itertools.chain([first], sentences))
+    with sampled(text_lines(text)) as (sample, lines):
+        sentences = spoken_sentences(lines, sample, spoken_form_for(sample, case, (), language))
+        if (first := next(sentences, None)) is None:
+            raise InputError("there are no words.", text)
+        with write_text(output) as stream:
+            stream.writelines(f"{sentence}\n" for sentence in itertools.chain([first], sentences))
 
 
-def with_first_lines(lines: Iterable[str]) -> tuple[list[str], Iterator[str]]:
-    """Enough of the lines to judge a text by, and then all of them. They are read once."""
-    lines = iter(lines)
-    first_lines = list(itertools.islice(lines, SAMPLED_FIRST_LINES))
-    return first_lines, itertools.chain(first_lines, lines)
+@contextmanager
+def sampled(lines: Iterable[str]) -> Iterator[tuple[list[str], Iterator[str]]]:
+    """Lines from all over a text, and then all of them again, from a scratch file."""
+    sample: list[str] = []
+    step = 1
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n") as scratch:
+        for number, line in enumerate(lines):
+            scratch.write(f"{line}\n")
+            if number % step == 0:
+                sample.append(line[:SAMPLE_LINE_CHARACTERS])
+                if len(sample) == 2 * SAMPLE_LINES:
+                    sample, step = sample[::2], 2 * step
+        scratch.seek(0)
+        yield sample, (line[:-1] for line in scratch)
 
 
 def spoken_form_for(

@@ -54,6 +54,11 @@ def test_folders(bbos, tmp_path):
     assert list(read_corpus(tmp_path).sentences()) == SENTENCES
 
 
+def test_a_vocabulary_finds_prose_at_the_end_of_a_plain_text(bbos):
+    text = "YES NO\n" * 50_000 + "Yes, no.\n" * 10_000
+    assert bbos("prepare", "vocab", "-", "-o", "-", input=text).stdout == "NO\nYES\n"
+
+
 def test_the_recipes_text_and_vocabulary(bbos, tmp_path):
     (prose := tmp_path / "prose").write_text("We sail, we 2.\n")
     (plain := tmp_path / "plain").write_text("the u. s. sails\n")

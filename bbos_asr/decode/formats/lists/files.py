@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -48,16 +47,21 @@ def kind_of_lists(head: str) -> str | None:
 def read_list_files(paths: Sequence[str], kind: str, table: SymbolTable) -> Iterator[Lattices]:
     """Files of one kind, which are one input."""
     if kind == "table":
-        system = system_of_tables(paths, partial(read_table, quiet=True))
+        system = system_of_tables(read_table(path, quiet=True) for path in paths)
         for path in paths:
             yield from make_lists(read_table(path), table, path, system=system)
         return
     name = paths[0] if len(paths) == 1 else str(Path(paths[0]).parent)
     hypotheses = chain.from_iterable(map(_READERS[kind], paths))
-    if kind != "srilm":
-        system = system_of_tables(paths, read_json_lists) if kind == "json" else System.END_TO_END
-        yield from make_lists(hypotheses, table, name, system=system)
-        return
-    for batch in make_lists(hypotheses, table, name, system=System.HYBRID):
-        weights, is_one_total = Weights(lines.SRILM_LM_WEIGHT), LM not in batch.arcs.costs
-        yield batch.with_origin(replace(batch.origin, weights=weights, may_hide_lm=is_one_total))
+    if kind == "json":  # whose scores may be named as a table's columns are
+        rows = list(hypotheses)
+        yield from make_lists(rows, table, name, system=system_of_tables([rows]))
+    elif kind == "srilm":
+        yield from map(_as_srilm_weighs, make_lists(hypotheses, table, name, system=System.HYBRID))
+    else:
+        yield from make_lists(hypotheses, table, name)
+
+
+def _as_srilm_weighs(lists: Lattices) -> Lattices:
+    weights, is_one_total = Weights(lines.SRILM_LM_WEIGHT), LM not in lists.arcs.costs
+    return lists.with_origin(replace(lists.origin, weights=weights, may_hide_lm=is_one_total))

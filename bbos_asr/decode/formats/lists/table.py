@@ -6,7 +6,7 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -108,13 +108,11 @@ def system_of_columns(has_graph_costs: bool, has_lm_column: bool) -> System | No
     return None if has_lm_column else System.END_TO_END
 
 
-def system_of_tables(
-    paths: Sequence[str], read: Callable[[str], Iterator[Hypothesis]]
-) -> System | None:
+def system_of_tables(tables: Iterable[Iterable[Hypothesis]]) -> System | None:
     """What the tables of one input say as a whole. A graph column of zeros counts as none."""
     has_graph_costs = has_lm_column = False
-    for path in paths:
-        rows = (row for row in read(path) if row.costs)
+    for table in tables:
+        rows = (row for row in table if row.costs)
         if (first := next(rows, None)) is None:
             continue
         has_lm_column |= LM in first.costs
