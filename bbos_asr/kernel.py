@@ -33,12 +33,11 @@ def _compile(function: _Function, **options: bool) -> _Function:
     return cast(_Function, compiled)
 
 
-@functools.cache
-def _without_reference_counts() -> dict[str, bool]:
-    """Numba's private option for that, if it still has it."""
+def _if_known(**options: bool) -> dict[str, bool]:
+    """Those of Numba's private options that it still has."""
     with suppress(AttributeError):
-        if hasattr(numba.core.cpu.CPUTargetOptions, "_nrt"):
-            return {"_nrt": False}
+        known = numba.core.cpu.CPUTargetOptions
+        return {name: value for name, value in options.items() if hasattr(known, name)}
     return {}
 
 
@@ -49,9 +48,12 @@ def kernel(function: _Function) -> _Function:
 
 def tight_kernel(function: _Function) -> _Function:
     """A kernel that allocates nothing, and so is spared atomic reference counts on its arrays."""
-    return _compile(function, **_without_reference_counts())
+    return _compile(function, **_if_known(_nrt=False))
 
 
 def inline(function: _Function) -> _Function:
-    """A small step of a kernel, compiled into its callers."""
-    return cast(_Function, numba.njit(function, error_model="numpy", forceinline=True))
+    """A small step of a kernel, compiled into its callers. Python itself cannot call it."""
+    # The wrappers that it would need for that take most of the time to compile.
+    unwrapped = _if_known(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    compiled = numba.njit(function, error_model="numpy", forceinline=True, **unwrapped)
+    return cast(_Function, compiled)

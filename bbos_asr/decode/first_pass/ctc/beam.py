@@ -15,7 +15,7 @@ import numpy as np
 from bbos_asr.decode.first_pass.ctc.graph import Graph, take_word
 from bbos_asr.decode.first_pass.ctc.lexicon import ROOT
 from bbos_asr.decode.first_pass.ctc.records import BOUNDARY, JOIN, NO_WORD, NONE, Buffers, Settings
-from bbos_asr.decode.first_pass.ctc.steps import Step, key_of, step_by_token, unknown_word_end
+from bbos_asr.decode.first_pass.ctc.steps import Step, key_of, step_by_token, whole_spelling_cost
 from bbos_asr.decode.first_pass.ctc.tokens import ALWAYS, NEVER
 from bbos_asr.kernel import Floats, inline, tight_kernel
 from bbos_asr.lm.vocabulary import EOS, UNK
@@ -103,7 +103,7 @@ def _end_words(graph: Graph, settings: Settings, buffers: Buffers, token_count: 
         status["current"] += 1
 
 
-@tight_kernel
+@inline
 def _end_any_word(
     graph: Graph, settings: Settings, buffers: Buffers, hypothesis: Record, is_final: bool
 ) -> None:
@@ -111,15 +111,16 @@ def _end_any_word(
     node = hypothesis["node"]
     first_entry = graph.nodes[node]["first_entry"] if node >= 0 else 0
     stop_entry = graph.nodes[node]["first_longer_entry"] if node >= 0 else 0
+    if first_entry == stop_entry and graph.is_open:
+        first_entry, stop_entry = UNK, UNK + 1
     for entry in range(first_entry, stop_entry):
         state, cost = take_word(graph.grammar, hypothesis["state"], entry)
+        if entry == UNK:
+            cost += whole_spelling_cost(graph, settings, buffers, node)
         _end_word(graph, settings, buffers, hypothesis, entry, state, cost, is_final)
-    if first_entry == stop_entry and graph.is_open:
-        state, cost = unknown_word_end(graph, settings, buffers, hypothesis["state"], node)
-        _end_word(graph, settings, buffers, hypothesis, UNK, state, cost, is_final)
 
 
-@tight_kernel
+@inline
 def _end_word(
     graph: Graph,
     settings: Settings,
@@ -180,7 +181,8 @@ def _expand(
             has_letters = graph.first_unit[token] < graph.first_unit[token + 1]
             step = Step(source["state"], source["node"], np.float32(0), source["look_ahead"])
             if is_new and has_letters:
-                step = step_by_token(graph, settings, buffers, step.state, step.node, token)
+                allowed = status["cutoff"] - source["cost"] - acoustic
+                step = step_by_token(graph, settings, buffers, step, token, allowed)
             _pass_on(settings, buffers, source, step, token, acoustic, has_letters)
 
 

@@ -16,7 +16,7 @@ from bbos_asr.arrays.sorting import lower_bound, search
 from bbos_asr.decode.first_pass.ctc.lexicon import ROOT, Lexicon, Records
 from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
 from bbos_asr.lm.fst.grammar import Grammar, GrammarArrays, follow
-from bbos_asr.lm.vocabulary import EOS, UNK
+from bbos_asr.lm.vocabulary import UNK
 
 SPELLING = np.dtype([("state", np.int32), ("cost", np.float32)])
 """Where a prefix leaves the spelling model, and what it has cost there."""
@@ -39,6 +39,7 @@ class Graph(NamedTuple):
     unigram_look_ahead: Floats  # per node
 
     is_open: bool  # whether words outside the lexicon can be recognised
+    least_unknown_cost: float  # of the grammar's unknown word, in any state
     speller: GrammarArrays
     speller_word: Ints  # per unit
     spelling: Records  # per node
@@ -53,6 +54,7 @@ def build_graph(lexicon: Lexicon, grammar: Grammar, speller: Grammar, word_costs
     children = 1 + np.argsort(nodes["parent"][1:], kind="stable").astype(np.int32)
     first_child = offsets(np.bincount(nodes["parent"][1:], minlength=len(nodes)))
     unigram_state = grammar.scorer().no_history
+    arrays = _over_entries(grammar, unigram_state, lexicon.word_of_entry, word_costs)
     graph = Graph(
         tokens.blank,
         np.array(tokens.starts_word, np.int32),
@@ -61,11 +63,12 @@ def build_graph(lexicon: Lexicon, grammar: Grammar, speller: Grammar, word_costs
         first_child.astype(np.int32),
         nodes["unit"][children],
         children,
-        _over_entries(grammar, unigram_state, lexicon.word_of_entry, word_costs),
+        arrays,
         int(grammar.start),
         int(unigram_state),
         np.full(len(nodes), np.inf, np.float32),
         not lexicon.is_phonetic,
+        float(arrays.cost[arrays.word == UNK].min()),
         speller.arrays,
         speller.vocabulary.ids(lexicon.units),
         np.zeros(len(nodes), SPELLING),
@@ -137,11 +140,6 @@ def take_word(grammar: GrammarArrays, state: int, word: int) -> tuple[int, float
 
 
 @inline
-def end_of_spelling_cost(graph: Graph, spelling_state: int) -> float:
-    return take_word(graph.speller, spelling_state, EOS)[1]
-
-
-@inline
 def _cheapest_arc(grammar: GrammarArrays, state: int, first_entry: int, stop_entry: int) -> float:
     stop_arc = grammar.first_arc[state + 1]
     arc = lower_bound(grammar.word, grammar.first_arc[state], stop_arc, first_entry)
@@ -167,15 +165,16 @@ def look_ahead(graph: Graph, state: int, node: int) -> tuple[int, float, float]:
     paid to reach it, and the least that a word of the lexicon can cost from there.
     """
     grammar = graph.grammar
-    first_entry = graph.nodes[node]["first_entry"] if node >= 0 else 0
-    stop_entry = graph.nodes[node]["stop_entry"] if node >= 0 else 0
     paid, cheapest = 0.0, np.inf
     lower, cost_to_lower = state, 0.0
     while True:
-        if lower == graph.unigram_state and node >= 0:
+        if node < 0:
+            own = np.inf
+        elif lower == graph.unigram_state:
             own = graph.unigram_look_ahead[node]
         else:
-            own = _cheapest_arc(grammar, lower, first_entry, stop_entry)
+            below = graph.nodes[node]
+            own = _cheapest_arc(grammar, lower, below["first_entry"], below["stop_entry"])
         cheapest = min(cheapest, cost_to_lower + own)
         if grammar.backoff_state[lower] < 0:
             return state, paid, cheapest

@@ -10,14 +10,13 @@ from bbos_asr.arrays.hashing import mix_bits
 from bbos_asr.decode.first_pass.ctc.graph import (
     Graph,
     child_of,
-    end_of_spelling_cost,
     look_ahead,
     take_word,
 )
 from bbos_asr.decode.first_pass.ctc.lexicon import ROOT
 from bbos_asr.decode.first_pass.ctc.records import Buffers, Settings
-from bbos_asr.kernel import inline, tight_kernel
-from bbos_asr.lm.vocabulary import UNK
+from bbos_asr.kernel import inline
+from bbos_asr.lm.vocabulary import EOS, UNK
 
 
 class Step(NamedTuple):
@@ -37,39 +36,66 @@ def key_of(state: int, node: int, token: int) -> np.uint64:
 
 @inline
 def step_by_token(
-    graph: Graph, settings: Settings, buffers: Buffers, state: int, node: int, token: int
+    graph: Graph, settings: Settings, buffers: Buffers, source: Step, token: int, allowed: float
 ) -> Step:
-    """The step that a token with letters takes. Its cost is infinite if it leads nowhere."""
-    key = key_of(state, node, token) | np.uint64(1)
+    """The step that a token with letters takes.
+
+    Its cost is infinite if it leads nowhere, or is sure to add more than `allowed`.
+    """
+    key = key_of(source.state, source.node, token) | np.uint64(1)
     step = buffers.step_cache[(key >> np.uint64(8)) & np.uint64(len(buffers.step_cache) - 1)]
     if step["key"] != key:
-        step["key"] = key
-        _work_out(graph, settings, buffers, state, node, token, step)
+        first_unit, stop_unit = graph.first_unit[token], graph.first_unit[token + 1]
+        penalty = settings.letter_penalty * (stop_unit - first_unit)
+        penalty += settings.word_penalty if source.node == ROOT else 0.0
+        allowed += source.look_ahead - settings.lm_weight * penalty
+        node = _spell_on(graph, settings, buffers, source.node, first_unit, stop_unit, allowed)
+        if node == ROOT:
+            return Step(source.state, source.node, np.float32(np.inf), source.look_ahead)
+        state, backoff_cost, cheapest = look_ahead(graph, source.state, node)
+        if graph.is_open and cheapest == np.inf:
+            cheapest = take_word(graph.grammar, state, UNK)[1]
+            cheapest += _spelling_cost_so_far(graph, settings, buffers, node)
+        step["key"], step["state"], step["node"] = key, state, node
+        step["cost"] = settings.lm_weight * (penalty + backoff_cost)
+        step["look_ahead"] = settings.lm_weight * cheapest
     return Step(step["state"], step["node"], step["cost"], step["look_ahead"])
 
 
-@tight_kernel
-def _work_out(
-    graph: Graph, settings: Settings, buffers: Buffers, state: int, node: int, token: int, step: Any
-) -> None:
-    penalty = settings.word_penalty if node == ROOT else 0.0
-    for place in range(graph.first_unit[token], graph.first_unit[token + 1]):
+@inline
+def _spell_on(
+    graph: Graph,
+    settings: Settings,
+    buffers: Buffers,
+    node: int,
+    first_unit: int,
+    stop_unit: int,
+    allowed: float,
+) -> int:
+    """The node or the prefix after some units, or `ROOT` if there is none within `allowed`.
+
+    Most tokens lead off the tree, and are turned away here before the grammar is looked at.
+    """
+    for place in range(first_unit, stop_unit):
         unit = graph.token_unit[place]
-        penalty += settings.letter_penalty
         child = child_of(graph, node, unit) if node >= 0 else -1
         if child >= 0:
             node = child
-        elif graph.is_open and buffers.status[0]["prefixes"] < len(buffers.prefixes):
-            node = _longer_prefix(graph, buffers, node, unit)
-        else:
-            step["cost"], step["look_ahead"] = np.inf, 0.0
-            return
-    state, backoff_cost, cheapest = look_ahead(graph, state, node)
-    if graph.is_open and cheapest == np.inf:
-        cheapest = _unknown_word_so_far(graph, settings, buffers, state, node)[1]
-    step["state"], step["node"] = state, node
-    step["cost"] = settings.lm_weight * (penalty + backoff_cost)
-    step["look_ahead"] = settings.lm_weight * cheapest
+            continue
+        if not graph.is_open or buffers.status[0]["prefixes"] == len(buffers.prefixes):
+            return ROOT
+        least = graph.least_unknown_cost + _spelling_cost_so_far(graph, settings, buffers, node)
+        if settings.lm_weight * least > allowed:
+            return ROOT
+        node = _longer_prefix(graph, buffers, node, unit)
+    return node
+
+
+@inline
+def _spelling_cost_so_far(graph: Graph, settings: Settings, buffers: Buffers, node: int) -> float:
+    return (
+        settings.unknown_word_cost + settings.spelling_weight * _spelling(graph, buffers, node)[1]
+    )
 
 
 @inline
@@ -100,19 +126,8 @@ def _longer_prefix(graph: Graph, buffers: Buffers, node: int, unit: int) -> int:
 
 
 @inline
-def _unknown_word_so_far(
-    graph: Graph, settings: Settings, buffers: Buffers, state: int, node: int
-) -> tuple[int, float]:
-    state, cost = take_word(graph.grammar, state, UNK)
-    spelling_cost = settings.spelling_weight * _spelling(graph, buffers, node)[1]
-    return state, cost + settings.unknown_word_cost + spelling_cost
-
-
-@inline
-def unknown_word_end(
-    graph: Graph, settings: Settings, buffers: Buffers, state: int, node: int
-) -> tuple[int, float]:
-    """The grammar's state after an unknown word that is spelt as `node`, and its whole cost."""
-    state, cost = _unknown_word_so_far(graph, settings, buffers, state, node)
-    end_cost = end_of_spelling_cost(graph, _spelling(graph, buffers, node)[0])
-    return state, cost + settings.spelling_weight * end_cost
+def whole_spelling_cost(graph: Graph, settings: Settings, buffers: Buffers, node: int) -> float:
+    """What an unknown word that is spelt as `node` costs beyond the grammar's unknown word."""
+    end_cost = take_word(graph.speller, _spelling(graph, buffers, node)[0], EOS)[1]
+    so_far = _spelling_cost_so_far(graph, settings, buffers, node)
+    return so_far + settings.spelling_weight * end_cost
