@@ -38,9 +38,9 @@ _FOR_POCKETSPHINX = {"source", "lm", "lattice_beam", "output", "scheduler"}
 )
 @click.option("--lexicon", type=FILE, help="A phone model's pronunciations: WORD token token ...")
 @click.option("--blank", metavar="TOKEN|COLUMN", help="[default: by its name, such as <blk>]")
-@click.option("--beam", type=click.IntRange(min=1), help="Hypotheses a frame.  [default: 60]")
+@click.option("--beam", type=click.IntRange(min=1), help="Hypotheses a frame.  [default: 50]")
 @click.option(
-    "--beam-threshold", type=float, help="Drop those so many nats behind the best.  [default: 24]"
+    "--beam-threshold", type=float, help="Drop those so many nats behind the best.  [default: 20]"
 )
 @click.option(
     "--lattice-beam",

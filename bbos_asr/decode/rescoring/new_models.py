@@ -39,7 +39,7 @@ class AddModels(ModelStage):
 
     `unk_cost` is the nats that a model without an unknown word charges for a word that it lacks.
     With `refuse_oov`, every model rules out the words that it lacks, as a composition with G does.
-    The user vouches for the spelling of `listed_words`, so they cost what a rare word does.
+    The user vouches for `listed_words`, so they pay neither `oov` nor `spelling`.
     """
 
     models: Sequence[LanguageModel]
@@ -123,14 +123,14 @@ class AddModels(ModelStage):
             return lattices
         words, is_word = lattices.words, lattices.labels > 0
         is_unknown_label = unknown_word_labels(words)
-        is_missing = [(term.word_ids == UNK) & is_word & ~is_unknown_label for term in terms]
+        is_stray = is_word & ~is_unknown_label & [w not in self.listed_words for w in words]
+        is_missing = [(term.word_ids == UNK) & is_stray for term in terms]
         of_word: dict[str, Mask | Floats] = dict(zip(self.oov_columns, is_missing, strict=False))
         if is_unknown_label.any():
             of_word[UNK_LABEL] = is_unknown_label
         wanted = {*weights.columns, *self._worth_tuning(lattices.origin)}
         if SPELLING in wanted:
-            is_invented = np.array([word not in self.listed_words for word in words])
-            pairs = zip(self.unknown_words, is_missing & is_invented, strict=True)
+            pairs = zip(self.unknown_words, is_missing, strict=True)
             of_word[SPELLING] = np.mean([_spelling_costs(words, *pair) for pair in pairs], axis=0)
         if UNIGRAM in wanted:
             of_word[UNIGRAM] = np.mean(list(map(_unigram_costs, terms)), axis=0)

@@ -107,6 +107,10 @@ def _gains(listed: Sequence[Phrase], model: LanguageModel | None) -> dict[Phrase
         gain -= sum(gains.get(phrase[first:stop], 0.0) for stop in stops for first in range(stop))
         if phrase in is_listed or gain > 0:
             gains[phrase] = max(gain, _LEAST_GAIN * (phrase in is_listed))
+    # Listed words pay no `oov`, whose tuned weight may forbid them, but still get only their share.
+    for word in {word for phrase in listed for word in phrase}:
+        if model is not None and word not in model.vocabulary:
+            gains[word,] = gains.get((word,), 0.0) + LN10 * model.oov_log10_share
     return gains
 
 

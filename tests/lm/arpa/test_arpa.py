@@ -3,6 +3,7 @@
 import bz2
 import gzip
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -27,6 +28,8 @@ VALID = [
     "kenlm/test.arpa",
     "kenlm/test_nounk.arpa",
 ]
+
+parse_number_from_python = numba.njit(parse_number.py_func)
 
 
 def assert_scores_as(model, reference, tolerance=1e-4):
@@ -174,5 +177,7 @@ def test_a_word_that_would_not_read_back_is_refused(name, word, tmp_path):
 @given(st.floats(-1e30, 1e30, width=64), st.sampled_from(["%r", "%.7g", "%f", "%+E"]))
 def test_numbers_parse_as_python_parses_them(number, layout):
     text = (layout % number).encode()
-    value, end = parse_number(np.frombuffer(bytearray(text + blocks.PADDING), np.uint8), 0)
+    value, end = parse_number_from_python(
+        np.frombuffer(bytearray(text + blocks.PADDING), np.uint8), 0
+    )
     assert (value, end) == (pytest.approx(float(text), rel=1e-14, abs=1e-290), len(text))

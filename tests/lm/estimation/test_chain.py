@@ -1,5 +1,6 @@
 """Chains over arbitrary columns, and the ranking under them, against literal versions."""
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,6 +15,8 @@ from tests.lm.references import Smoothed
 
 TARGETS = 12
 
+narrow_from_python = numba.njit(narrow.py_func)
+
 
 def chain_probs(table, columns):
     probs, context = np.full(TARGETS, 1 / TARGETS), 0
@@ -21,7 +24,7 @@ def chain_probs(table, columns):
         events = slice(*table.tree.first_event[context : context + 2])
         probs *= table.leftover[context]
         probs[table.tree.target[events]] += table.discounted[events]
-        if (context := narrow(table.tree, context, value)) < 0:
+        if (context := narrow_from_python(table.tree, context, value)) < 0:
             break
     return probs
 

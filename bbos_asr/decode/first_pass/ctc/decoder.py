@@ -145,7 +145,6 @@ class Decoder:
             self.tokens,
             search_grammar(model if search_lm is None else _loaded(search_lm)),
             self.rescorer.add_models,
-            self.weights,
             {word: gain * self.weights.columns[PHRASE] for word, gain in gains.items()},
             read_pronunciations(lexicon) if isinstance(lexicon, str | os.PathLike) else lexicon,
         )

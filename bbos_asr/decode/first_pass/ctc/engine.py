@@ -53,8 +53,8 @@ class Beams:
         lattice: the lattice has the paths that are within so many nats of the best.
     """
 
-    hypotheses: int = 60
-    threshold: float = 24.0
+    hypotheses: int = 50
+    threshold: float = 20.0
     lattice: float = 10.0
 
     def __post_init__(self) -> None:
@@ -76,7 +76,6 @@ class NativeEngine:
         tokens: Tokens,
         grammar: Grammar,
         models: AddModels,
-        weights: Weights,
         word_bonuses: Mapping[str, float],
         pronunciations: Pronunciations | None = None,
     ) -> None:
@@ -88,7 +87,7 @@ class NativeEngine:
         word_costs = np.zeros(len(words))
         if unknown_word_cost is None:
             word_costs[UNK] = unknown_word_cost = models.unk_cost or 0.0
-        word_costs[len(vocabulary) :] = unknown_word_cost + weights.columns[OOV]
+        word_costs[len(vocabulary) :] = unknown_word_cost
         place = vocabulary.index | {word: len(vocabulary) + i for i, word in enumerate(added)}
         for word, bonus in word_bonuses.items():
             word_costs[place[word]] -= bonus
