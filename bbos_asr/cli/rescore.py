@@ -9,11 +9,12 @@ from bbos_asr.cli._options import Numbers, normalize_option, output_option, work
 from bbos_asr.parallel import Workers
 
 FILE = click.Path(exists=True, dir_okay=False)
+REFERENCES = click.Path(exists=True)
 
 
 def _check_grid_options(given: dict[str, Any]) -> None:
     if given["tune_by"] and given["tune_ref"] is None:
-        raise click.UsageError("--tune-by needs something to tune on: --tune and --tune-ref.")
+        raise click.UsageError("--tune-by needs --tune-ref.")
     for axis, held in (("grid_weights", "lm_weight"), ("grid_penalties", "word_penalty")):
         is_tuned = given["tune_by"] == "grid" and given[held] is None
         if given[axis] and not (given["grid"] or is_tuned):
@@ -52,7 +53,11 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 @lattice.weights_option
 @lattice.phrases_option
 @click.option("--tune", metavar="DEV_INPUT", help="Tune the weights that are not given on this.")
-@click.option("--tune-ref", type=FILE, help="The references of DEV_INPUT.")
+@click.option(
+    "--tune-ref",
+    type=REFERENCES,
+    help="The references of DEV_INPUT, or without --tune those of INPUT, to cross-validate on it.",
+)
 @click.option(
     "--tune-by",
     type=click.Choice(["search", "grid"]),
@@ -70,7 +75,9 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 @click.option("--mbr", is_flag=True, help="Choose the hypotheses of least Bayes risk.")
 @lattice.ctm_option
 @lattice.frame_shift_option
-@click.option("--oracle", type=FILE, metavar="REF", help="Write the closest paths to oracle.txt.")
+@click.option(
+    "--oracle", type=REFERENCES, metavar="REF", help="Write the closest paths to oracle.txt."
+)
 @click.option("--no-lattices", is_flag=True, help="Do not write the rescored lattices or lists.")
 @click.option(
     "--beam",
@@ -104,12 +111,12 @@ def command(source: str, output: str, workers: Workers, **given: Any) -> None:
     def pick(*names: str) -> dict[str, Any]:
         return {name: given[name] for name in names}
 
-    if (given["tune"] is None) != (given["tune_ref"] is None):
+    if given["tune"] is not None and given["tune_ref"] is None:
         raise click.UsageError("--tune and --tune-ref go together.")
     _check_grid_options(given)
     axes = {"lm_weights": given["grid_weights"], "penalties": given["grid_penalties"]}
     grid, tune = Grid(**{name: values for name, values in axes.items() if values}), None
-    if given["tune"] is not None:
+    if given["tune_ref"] is not None:
         tune = Development(
             given["tune"], given["tune_ref"], grid if given["tune_by"] == "grid" else None
         )

@@ -6,11 +6,12 @@ from bbos_asr.decode.formats.reading import read_lattices
 from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.weights import Grid, Weights
+from bbos_asr.decode.rescoring.development import Development
 from bbos_asr.decode.rescoring.icefall import rescore_fsas
 from bbos_asr.decode.rescoring.neural_lm import NeuralLm
 from bbos_asr.decode.rescoring.outputs import Outputs
 from bbos_asr.decode.rescoring.rescorer import Rescorer
-from bbos_asr.decode.rescoring.run import Development, rescore
+from bbos_asr.decode.rescoring.run import rescore
 from bbos_asr.decode.rescoring.stage import Stage
 from bbos_asr.decode.search.mbr import timed_words
 from bbos_asr.decode.search.nbest import nbest_paths

@@ -13,6 +13,7 @@ from bbos_asr.decode import Development, Grid, Lattices, Outputs, Rescorer, read
 from bbos_asr.decode.rescoring.checks import check_fit
 from bbos_asr.decode.rescoring.given_weights import starting_weights
 from bbos_asr.decode.tuning.tuner import tune
+from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.lm.mixture import Mixture, interpolate
 from bbos_asr.lm.model import LN10
@@ -32,12 +33,18 @@ class Recognition:
     tune: Development
     rescorer: Rescorer
 
+    @property
+    def dev(self) -> StrPath:
+        if self.tune.source is None:
+            raise InputError("choosing bins needs a development set of its own. Give --tune.")
+        return self.tune.source
+
     def check(self) -> None:
         """Open every input, so that a bad one fails before the bins are built."""
         rescorer = self.rescorer
-        for given in (self, self.tune):
-            read_transcripts(given.references)
-            first = next(read_lattices(given.source, rescorer.table.copy()))
+        for source, references in (self.source, self.references), (self.dev, self.tune.references):
+            read_transcripts(references)
+            first = next(read_lattices(source, rescorer.table.copy()))
             rescorer.take_out_old_lm.check(first)
 
 
@@ -67,7 +74,7 @@ def _choose(recognition: Recognition, shard: tuple[list[Trial], Mixture]) -> Tri
     trials, all_bins = shard
     rescorer = replace(recognition.rescorer, lms=all_bins.components)
     references = dict(read_transcripts(recognition.tune.references))
-    batches = list(read_lattices(recognition.tune.source, rescorer.table.copy()))
+    batches = list(read_lattices(recognition.dev, rescorer.table.copy()))
     start = starting_weights(batches[0], rescorer, will_tune=True)
     check_fit(batches[0], rescorer, start)
     batches = [rescorer(batch, start)[0] for batch in batches]

@@ -78,9 +78,9 @@ def with_stored_facts(origin: Origin, source: Path) -> Origin:
     if origin.format == "kaldi":
         origin = with_frame_shift(origin, _kaldi_frame_shift(folder))
     report = report_beside(source)
-    if is_folder or source.name in _read_json(folder / RECORD, list):
+    if is_folder or source.name in read_json(folder / RECORD, list):
         report = folder / REPORT
-    facts = _read_json(report, dict).get(KEY)
+    facts = read_json(report, dict).get(KEY)
     if facts is not None:
         origin = with_facts(origin, facts, report)
     if not (is_folder and (folder / WEIGHTS).is_file()):
@@ -91,7 +91,7 @@ def with_stored_facts(origin: Origin, source: Path) -> Origin:
     return replace(origin, weights=weights.with_columns_of(origin.weights))
 
 
-def _read_json(path: Path, kind: type) -> Any:
+def read_json(path: Path, kind: type) -> Any:
     """An empty `kind`, if there is no such file or it is another program's."""
     try:
         value = json.loads(path.read_bytes())

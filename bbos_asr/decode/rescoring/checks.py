@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -26,8 +27,30 @@ _LARGE_VOCABULARY = 1000
 _CASES: dict[str, Callable[[str], str]] = {"upper": str.upper, "lower": str.lower}
 
 
-def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
-    """Judge by the first pass's best paths, which should read as ordinary sentences."""
+def checked(
+    batches: Iterable[Lattices], rescorer: Rescorer, weights: Weights
+) -> Iterator[Lattices]:
+    """The same batches, once the first few have passed `check_fit`."""
+    batches = iter(batches)
+    first = next(batches)
+    looked_at = [first]
+
+    def more() -> Iterator[Lattices]:
+        for batch in batches:
+            looked_at.append(batch)
+            yield batch
+
+    check_fit(first, rescorer, weights, more())
+    return chain(looked_at, batches)
+
+
+def check_fit(
+    lattices: Lattices, rescorer: Rescorer, weights: Weights, more: Iterable[Lattices] = ()
+) -> None:
+    """Judge by the first pass's best paths, which should read as ordinary sentences.
+
+    A few of `more`, the batches that follow, are looked at if the old LM is in doubt.
+    """
     terms = [term for stage in rescorer.model_stages for term in stage.terms(lattices, weights)]
     if not terms:
         return
@@ -54,7 +77,7 @@ def check_fit(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
             )
     if len(word) >= _ENOUGH_WORDS and lattices.origin.format in ("kaldi", "k2"):
         _check_symbols(sample, terms[0], is_old=terms[0].column is None)
-    check_old_lm(lattices, rescorer, weights)
+    check_old_lm(lattices, rescorer, weights, more)
 
 
 def check_references(

@@ -11,7 +11,10 @@ stays of a column is its context cost.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,12 +33,14 @@ from bbos_asr.kernel import Floats
 # The limits are shares of the graph's own context cost. With the right LM, Kaldi's lattices kept
 # 0.15 of it, and up to 0.43 where each word has its own chance of a pause.
 MOST_LEFT_WITH_HMM_COSTS, MOST_LEFT_WITHOUT = 0.65, 0.2
-# Such costs are no LM's, so the LMs at hand can predict little of them: 0.08 at most.
-MOST_PREDICTED, MOST_PREDICTED_OF_LEFT = 0.12, 0.35
+# Such costs are no LM's, so the LMs at hand predict only what chance gives them: a share of what
+# is left that falls with the root of the number of utterances.
+MOST_PREDICTED, MOST_PREDICTED_BY_CHANCE = 0.06, 1.15
 
-_LEAST_NATS = 0.1
+_LEAST_NATS, _NEGLIGIBLE_NATS = 0.1, 0.01
 _LEAST_ARCS, _LEAST_WORDS, _LEAST_SPARE_HYPOTHESES = 200, 50, 200
-_SAMPLED_LISTS, _SAMPLED_HYPOTHESES, _LONGEST_LIST = 150, 1500, 150
+_QUICK_HYPOTHESES, _HYPOTHESES, _MORE_BATCHES = 600, 5000, 4
+_MOST_LISTS, _LONGEST_LIST = 300, 150
 _FITTING_STEPS = 40
 _BEFORE = "graph before"
 _REMEDY = (
@@ -53,9 +58,12 @@ class ContextCosts(NamedTuple):
     """Of the graph costs without the old LM."""
     predicted: float
     """Of the part of `left` that the old and the new models can predict."""
+    utterances: int
 
 
-def check_old_lm(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> None:
+def check_old_lm(
+    lattices: Lattices, rescorer: Rescorer, weights: Weights, more: Iterable[Lattices] = ()
+) -> None:
     """Refuse an old LM that is not these lattices'. Too small a sample passes."""
     if rescorer.old_lm is None or rescorer.trust_old_lm or len(lattices.arcs) < _LEAST_ARCS:
         return
@@ -67,10 +75,16 @@ def check_old_lm(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> No
             f"word into these lattices. {_REMEDY}",
             lattices.origin.path,
         )
-    if (found := context_costs(lattices, rescorer, weights)) is None or found.left < _LEAST_NATS:
+    quick = context_costs(lattices, rescorer, weights, _QUICK_HYPOTHESES)
+    if quick is not None and quick.left < _NEGLIGIBLE_NATS:
+        return
+    sample = Lattices.concatenate([lattices, *islice(more, _MORE_BATCHES)])
+    found = context_costs(sample, rescorer, weights, _HYPOTHESES)
+    if found is None or found.left < _LEAST_NATS:
         return
     most_left = MOST_LEFT_WITH_HMM_COSTS if _may_have_hmm_costs(lattices) else MOST_LEFT_WITHOUT
-    most_predicted = max(MOST_PREDICTED * found.before, MOST_PREDICTED_OF_LEFT * found.left)
+    by_chance = MOST_PREDICTED_BY_CHANCE * found.left / math.sqrt(found.utterances)
+    most_predicted = max(MOST_PREDICTED * found.before, by_chance)
     if found.left > most_left * found.before or found.predicted > most_predicted:
         raise InputError(
             f"the old LM is not these lattices'. Their graph costs vary by {found.before:.1f} nats "
@@ -79,11 +93,13 @@ def check_old_lm(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> No
         )
 
 
-def context_costs(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> ContextCosts | None:
+def context_costs(
+    lattices: Lattices, rescorer: Rescorer, weights: Weights, hypotheses: int
+) -> ContextCosts | None:
     """None if there are too few hypotheses to tell."""
-    sample = lattices.select(range(min(len(lattices), _SAMPLED_LISTS)))
+    sample = lattices.select(range(min(len(lattices), _MOST_LISTS)))
     # Each hypothesis comes by its best path, since others may have paid for a needless back-off.
-    size = min(_SAMPLED_HYPOTHESES // len(sample), _LONGEST_LIST)
+    size = min(hypotheses // len(sample), _LONGEST_LIST)
     lists = nbest_paths(sample, weights.cost(sample.arcs), size).as_lists()
     costs = dict(lists.arcs.costs)
     costs[GRAPH] = costs[_BEFORE] = costs.pop(LM, costs[GRAPH])  # an LM column is compared alone
@@ -100,7 +116,11 @@ def context_costs(lattices: Lattices, rescorer: Rescorer, weights: Weights) -> C
     )
     models = np.column_stack((before - left, *new))
     predicted = models @ np.linalg.lstsq(models, left, rcond=None)[0]
-    return ContextCosts(*(float(np.sqrt(np.mean(x**2))) for x in (before, left, predicted)))
+    return ContextCosts(_rms(before), _rms(left), _rms(predicted), len(sample))
+
+
+def _rms(values: Floats) -> float:
+    return float(np.sqrt(np.mean(values**2)))
 
 
 def _may_have_hmm_costs(lattices: Lattices) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -76,12 +77,17 @@ class Job:
     rescorer: Rescorer
     weights: Weights
     outputs: Outputs
+    held_out: Mapping[str, Weights] = field(default_factory=dict)
+    """Other weights for choosing some utterances' hypotheses, as cross-validation needs."""
 
     def __call__(self, shard: tuple[Lattices, Mapping[str, Sequence[str]] | None]) -> Written:
         original, references = shard
-        lattices, notes = self.rescorer(original, self.weights)
-        lattices = self.rescorer.folded(lattices, self.weights)
-        written = Written(len(lattices), lattices.origin, notes, self._hypotheses(lattices))
+        rescored, notes = self.rescorer(original, self.weights)
+        lattices = self.rescorer.folded(rescored, self.weights)
+        written = Written(len(lattices), lattices.origin, notes)
+        for part, weights in self._parts(rescored) if self.held_out else [(lattices, self.weights)]:
+            for name, content in self._hypotheses(part, weights).items():
+                written.files[name] = written.files.get(name, b"") + content
         if references is not None:
             is_plain = original.arcs.written is None
             oracle = (
@@ -100,8 +106,14 @@ class Job:
         written.files = compressed(written.files)
         return written
 
-    def _hypotheses(self, lattices: Lattices) -> dict[str, bytes]:
-        outputs, weights = self.outputs, self.weights
+    def _parts(self, lattices: Lattices) -> Iterator[tuple[Lattices, Weights]]:
+        """Runs of utterances that have the same weights."""
+        own_weights = [self.held_out.get(name, self.weights) for name in lattices.ids]
+        for weights, places in groupby(range(len(lattices)), own_weights.__getitem__):
+            yield lattices.select(list(places)), weights
+
+    def _hypotheses(self, lattices: Lattices, weights: Weights) -> dict[str, bytes]:
+        outputs = self.outputs
         if outputs.mbr or outputs.ctm:
             return timed_files(lattices, weights.nats(lattices), outputs)
         if weights.splice and lattices.are_lists:

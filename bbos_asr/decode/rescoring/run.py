@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from bbos_asr.decode.formats.facts import encode_json
 from bbos_asr.decode.formats.reading import log_input
 from bbos_asr.decode.lattice.lattices import Lattices
-from bbos_asr.decode.lattice.origin import Origin, System
-from bbos_asr.decode.lattice.weights import Grid, Weights
-from bbos_asr.decode.rescoring.checks import check_fit, check_references
+from bbos_asr.decode.lattice.origin import System
+from bbos_asr.decode.lattice.weights import Weights
+from bbos_asr.decode.rescoring.checks import check_references, checked
+from bbos_asr.decode.rescoring.development import (
+    TUNING,
+    Development,
+    count_seen,
+    stored_fingerprints,
+    tune_weights,
+)
 from bbos_asr.decode.rescoring.given_weights import (
     GivenWeights,
     check_all_weighted,
@@ -25,29 +29,20 @@ from bbos_asr.decode.rescoring.outputs import HYPOTHESES, Job, Outputs
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.rescoring.results import log_notes, write_results
 from bbos_asr.decode.rescoring.stage import Notes
-from bbos_asr.decode.search.formatted import references_like
+from bbos_asr.decode.search.formatted import References, references_like
 from bbos_asr.decode.search.word_times import check_word_times
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
-from bbos_asr.io.inputs import Inputs
 from bbos_asr.io.result_folder import result_folder
 from bbos_asr.parallel import Workers
 from bbos_asr.progress import track
-from bbos_asr.text.transcripts import read_transcripts, references_for
-
-if TYPE_CHECKING:
-    from bbos_asr.decode.tuning.tuner import Tuned
+from bbos_asr.text.transcripts import (
+    Transcripts,
+    read_transcripts,
+    references_under,
+)
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Development:
-    """A set to tune on: by a search over all the weights, or else on the points of `grid`."""
-
-    source: StrPath
-    references: StrPath
-    grid: Grid | None = None
 
 
 @dataclass
@@ -57,10 +52,23 @@ class Result:
     dev_wer: float | None = None
     utterances: int = 0
     notes: Notes = field(default_factory=Notes)
+    cross_validated_wer: float | None = None
+    tuned_on_input: int = 0
+    """How many of the utterances also tuned the weights that chose their hypotheses."""
 
     def __str__(self) -> str:
-        tuned = "" if self.dev_wer is None else f"; development WER {self.dev_wer:.2f}"
-        return f"{self.hypotheses}: {self.utterances} utterances at {self.weights}{tuned}"
+        line = f"{self.hypotheses}: {self.utterances} utterances"
+        if self.cross_validated_wer is not None:
+            validated = f"cross-validated WER {self.cross_validated_wer:.2f}"
+            return f"{line}, {validated}; tuned on all of them: {self.weights}"
+        line += f" at {self.weights}"
+        if self.dev_wer is not None:
+            line += f"; development WER {self.dev_wer:.2f}"
+        if self.tuned_on_input:
+            line += (
+                f"; tuned on {self.tuned_on_input} of these very utterances, which flatters them"
+            )
+        return line
 
 
 def rescore(
@@ -87,37 +95,58 @@ def rescore(
     """
     rescorer, outputs, workers = rescorer or Rescorer(), outputs or Outputs(), workers or Workers()
     table = rescorer.table.copy()
-    batches = rescorer.read(source, table, system=system, frame_shift=frame_shift)
-    first = next(batches)
+    read = rescorer.read(source, table, system=system, frame_shift=frame_shift)
+    first = next(read)
+    batches: Iterable[Lattices] = chain([first], read)
     log_input(source, first)
     _check_options(first, rescorer, outputs, frame_shift, splice)
     if not first.are_lists or first.arcs.written is not None or outputs.mbr or outputs.ctm:
         splice = False
     given = GivenWeights(weights, lm_weight, word_penalty, column_weights or {}, splice)
     chosen = starting_weights(first, rescorer, given, will_tune=tune is not None)
-    references = None
-    check_fit(first, rescorer, chosen)
+    if tune is not None and tune.source is None:
+        batches = whole = list(batches)
+    batches = checked(batches, rescorer, chosen)
+    oracle = None
     if outputs.oracle is not None:
-        references = references_like(read_transcripts(outputs.oracle), [first], rescorer.normalize)
-        check_references(first, references, "--oracle")
+        batches, oracle = _oracle_references(outputs.oracle, batches, rescorer)
     if rescorer.k2 is not None:  # which fails here, and not midway, if k2 cannot be used
         log.info("Rescoring with k2 on %s.", rescorer.device)
     inputs = [source, outputs.oracle, *rescorer.lms, rescorer.old_lm, rescorer.words]
     inputs += [] if tune is None else [tune.source, tune.references]
+    result = Result(Path(output) / HYPOTHESES, chosen)
     with result_folder(output, last=HYPOTHESES, inputs=inputs) as folder:
-        dev_wer = None
-        if tune is not None:
-            tuned = _tuned(tune, first.origin, rescorer, chosen, given.fixed, workers)
-            chosen, dev_wer = tuned.weights, tuned.wer
-            folder.append("tuning.json", encode_json({"wer": tuned.wer, "curve": tuned.curve}))
-        check_all_weighted(first, rescorer, chosen)
-        shards = _shards(chain([first], batches), references, folder.inputs)
-        done = workers.map(Job(rescorer, chosen, outputs), shards, threads=True)
-        utterances, notes = write_results(
-            folder, track(done, "Batches rescored"), chosen, table if outputs.lattices else None
+        tuning = None
+        if tune is None:
+            seen = _seen_by_saved_weights(source, weights)
+        else:
+            if tune.source is not None:  # it is taken for the input's kind of system
+                read = rescorer.read(tune.source, system=first.origin.system)
+                whole = list(checked(read, rescorer, chosen))
+            tuning = tune_weights(tune, whole, rescorer, chosen, given.fixed, workers)
+            folder.append(TUNING, tuning.encode())
+            result.weights, result.dev_wer = tuning.on_all.weights, tuning.on_all.wer
+            result.cross_validated_wer = tuning.cross_validated_wer
+            seen = {} if tuning.folds else tuning.fingerprints
+        check_all_weighted(first, rescorer, result.weights)
+
+        def shards() -> Iterator[tuple[Lattices, References | None]]:
+            for batch in batches:
+                folder.inputs.add(batch.origin.path)
+                result.tuned_on_input += count_seen(batch, seen)
+                yield batch, oracle(batch) if oracle else None
+
+        job = Job(rescorer, result.weights, outputs, tuning.held_out if tuning else {})
+        result.utterances, result.notes = write_results(
+            folder,
+            track(workers.map(job, shards(), threads=True), "Batches rescored"),
+            result.weights,
+            table if outputs.lattices else None,
+            tuned_on_input=lambda: result.tuned_on_input,
+            cross_validation_folds=tuning and tuning.folds,
         )
-    log_notes(notes)
-    return Result(Path(output) / HYPOTHESES, chosen, dev_wer, utterances, notes)
+    log_notes(result.notes)
+    return result
 
 
 def _check_options(
@@ -143,60 +172,31 @@ def _check_options(
         check_word_times(first)
 
 
-def _tuned(
-    development: Development,
-    origin: Origin,
-    rescorer: Rescorer,
-    weights: Weights,
-    fixed: Collection[str],
-    workers: Workers,
-) -> Tuned:
-    """The weights are for the input, so the development set is taken for its kind of system."""
-    from bbos_asr.decode.tuning.tuner import tune
-
-    said = read_transcripts(development.references)
-    batches = list(rescorer.read(development.source, system=origin.system))
-    ids = [name for batch in batches for name in batch.ids]
-    has_these_ids = not said.origin.is_numbered and any(name in said for name in ids)
-    by_id = dict(said) if has_these_ids else references_for(development.references, ids)
-    references = references_like(by_id, batches, rescorer.normalize)
-    check_fit(batches[0], rescorer, weights)
-    check_references(batches[0], references, "--tune-ref")
-    grid, mixed = development.grid, rescorer.lm_columns
-    are_plain_lists = batches[0].are_lists and batches[0].arcs.written is None
-    are_end_to_end_lists = are_plain_lists and origin.system == System.END_TO_END
-    has_new_lm = bool(mixed) or rescorer.neural_lm is not None
-    is_shortlisted = rescorer.neural_lm is not None and not batches[0].are_lists
-    may_splice = are_end_to_end_lists and has_new_lm and grid is None and "splice" not in fixed
-    for _ in range(2):
-        done = workers.map(partial(rescorer, weights=weights), batches, threads=True)
-        rescored, notes = zip(*track(done, "Development batches", len(batches)), strict=True)
-        tuned = tune(
-            rescored,
-            references,
-            weights,
-            fixed=fixed,
-            grid=grid,
-            mixed=mixed,
-            may_splice=may_splice,
-        )
-        # Pruning followed the weights that it was given, so far-off ones call for a second go.
-        moved = not weights.lm_weight / 2 <= tuned.weights.lm_weight <= weights.lm_weight * 2
-        is_pruned = is_shortlisted or any(each.arcs_outside_beam or each.capped for each in notes)
-        if not (moved and is_pruned):
-            break
-        weights = tuned.weights
-    return tuned
+def _seen_by_saved_weights(source: StrPath, saved: Weights | StrPath | None) -> Mapping[str, int]:
+    """The fingerprints of what tuned a weights.json, or else the input folder's own weights."""
+    if isinstance(saved, Weights):
+        return {}
+    return stored_fingerprints(Path(source) if saved is None else Path(saved).parent)
 
 
-def _shards(
-    batches: Iterable[Lattices], references: Mapping[str, Sequence[str]] | None, inputs: Inputs
-) -> Iterator[tuple[Lattices, Mapping[str, Sequence[str]] | None]]:
-    for batch in batches:
-        inputs.add(batch.origin.path)
-        if references is None:
-            yield batch, None
-        elif missing := [name for name in batch.ids if name not in references]:
+def _oracle_references(
+    path: StrPath, batches: Iterable[Lattices], rescorer: Rescorer
+) -> tuple[Iterable[Lattices], Callable[[Lattices], References]]:
+    """The same batches, and a function that gives one batch's references."""
+    first = next(batches := iter(batches))
+    batches = chain([first], batches)
+    said = read_transcripts(path, expected_ids=first.ids)
+    if said.origin.is_numbered:  # its lines go with the utterances by their order
+        batches = list(batches)
+        said = Transcripts.of(references_under(said, [name for b in batches for name in b.ids]))
+
+    def of_batch(batch: Lattices) -> References:
+        references = references_under(said, batch.ids)
+        if missing := [name for name in batch.ids if name not in references]:
             raise InputError(f"the --oracle references lack {missing[0]}. Give this set's.")
-        else:
-            yield batch, {name: references[name] for name in batch.ids}
+        like = references_like(references, [batch], rescorer.normalize)
+        check_references(batch, like, "--oracle")
+        return like
+
+    of_batch(first)  # so that it fails before tuning takes its time
+    return batches, of_batch

@@ -16,9 +16,9 @@ from bbos_asr.decode.formats.lists import lists_of
 from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.decode.search.paths import Paths, list_entries, oracle_paths
+from bbos_asr.decode.search.word_errors import as_strings, word_errors
 from bbos_asr.io.files import split_words
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.score.alignment import count_errors
 from bbos_asr.score.conventions import Conventions
 from bbos_asr.text.normalizer import Normalize, Normalizer
 from bbos_asr.text.prose import is_english
@@ -91,14 +91,14 @@ class AsScored:
         return on_arcs
 
 
-def _count_errors(said: Sequence[Sequence[str]], heard: Sequence[Sequence[str]]) -> Floats:
+def _count_errors(said: Sequence[Sequence[str]], heard: Sequence[Sequence[str]]) -> Ints:
     numbers: dict[str, int] = {}
 
-    def numbered(sentences: Sequence[Sequence[str]]) -> tuple[Ints, Ints]:
+    def numbered(sentences: Sequence[Sequence[str]]) -> list[str]:
         words = [numbers.setdefault(word, len(numbers)) for each in sentences for word in each]
-        return np.array(words, np.int64), offsets(list(map(len, sentences)))
+        return as_strings(offsets(list(map(len, sentences))), np.array(words, np.int64))
 
-    return count_errors(*numbered(said), *numbered(heard)).sum(axis=1)
+    return word_errors(numbered(said), numbered(heard))
 
 
 def _selected(paths: Paths, chosen: Ints) -> Paths:

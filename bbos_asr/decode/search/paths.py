@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bbos_asr.arrays.ragged import offsets, owners
+from bbos_asr.arrays.ragged import offsets, owners, spans
 from bbos_asr.decode.lattice.lattices import Lattices, chains
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import split_words
@@ -71,7 +71,7 @@ def list_entries(lists: Lattices) -> Paths:
     """Every path of N-best lists, in their order."""
     sizes = np.diff(lists.first_arc)
     choice = np.where(sizes > 0, lists.first_arc[:-1], -1)
-    first_arcs = np.flatnonzero(np.isin(lists.source, lists.start))
+    first_arcs = spans(lists.first_arc[lists.start], sizes[lists.start])
     owner = owners(offsets(sizes[lists.start]))
     return Paths(lists, owner, *_follow(first_arcs, choice, lists.target))
 

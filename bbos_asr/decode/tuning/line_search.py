@@ -6,14 +6,16 @@ best one changes can all be listed. That gives the exact optimum on the line, at
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from bbos_asr.arrays.ragged import offsets, spans
 from bbos_asr.kernel import Floats, Ints, kernel
 
 _RESTARTS, _SWEEPS, _RESAMPLES = 5, 8, 32
 _LM_WEIGHT_RANGE = 1e-4, 1e5
+_FAR, _NEAR_THE_EDGE = 1e12, 0.95
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,24 @@ class Pool:
     errors: Ints
     acoustic: Floats
     features: Floats
+
+    def cost(self, factors: Floats) -> Floats:
+        return self.acoustic + self.features @ factors
+
+    def errors_at(self, factors: Floats) -> int:
+        """The errors of each utterance's cheapest hypothesis, or the first of equals."""
+        cost = self.cost(factors)
+        lowest = np.repeat(np.minimum.reduceat(cost, self.first[:-1]), np.diff(self.first))
+        cheapest = np.flatnonzero(cost == lowest)
+        return int(self.errors[cheapest[np.searchsorted(cheapest, self.first[:-1])]].sum())
+
+    def weighted(self, times: Ints) -> Pool:
+        """Each utterance's errors count so many `times`. Those that count for nothing go."""
+        kept = np.flatnonzero(times)
+        sizes = np.diff(self.first)[kept]
+        rows = spans(self.first[kept], sizes)
+        errors, features = self.errors[rows] * np.repeat(times[kept], sizes), self.features[rows]
+        return Pool(offsets(sizes), errors, self.acoustic[rows], np.asfortranarray(features))
 
     def centred(self, values: Floats) -> Floats:
         return values - np.repeat(values[self.first[:-1]], np.diff(self.first), axis=0)
@@ -87,15 +107,26 @@ def bagged(pool: Pool, best: Floats, basis: Floats) -> Floats:
     directions, sizes, optima = _Directions(pool, basis, 0), np.diff(pool.first), []
     for _ in range(_RESAMPLES):
         drawn = directions.random.integers(len(sizes), size=len(sizes))
-        times = np.repeat(np.bincount(drawn, minlength=len(sizes)), sizes)
-        optima.append(directions.sweep(replace(pool, errors=pool.errors * times), best)[0])
+        optima.append(directions.sweep(pool.weighted(np.bincount(drawn)), best)[0])
     return np.average(optima, 0, [1 / (pool.spread(each, 1.0) + 1e-9) for each in optima])
+
+
+def off_plateau(pool: Pool, factors: Floats, direction: Floats) -> Floats:
+    """Go along `direction`, one step at most, if no errors change however far one goes back.
+
+    A set on which no unknown word is ever right would have their cost grow without end. That is
+    no evidence for a huge cost, so the weight returns to near where the errors begin to change.
+    """
+    cost, slope = pool.cost(factors), pool.features @ direction
+    _, steps, _ = _switches(pool.first, pool.errors, cost, slope, -_FAR, 1.0)
+    nearest = steps.min(initial=np.inf)
+    return factors if nearest <= 0 else factors + min(_NEAR_THE_EDGE * nearest, 1.0) * direction
 
 
 def _along(pool: Pool, factors: Floats, direction: Floats) -> tuple[Floats, int]:
     """The middle of the best stretch of a line, which is the nearest one of equals."""
-    cost, slope = pool.acoustic + pool.features @ factors, pool.features @ direction
-    low, high = -1e12, 1e12
+    cost, slope = pool.cost(factors), pool.features @ direction
+    low, high = -_FAR, _FAR
     if abs(direction[0]) > 1e-12:
         low, high = sorted((limit - factors[0]) / direction[0] for limit in _LM_WEIGHT_RANGE)
     first_errors, steps, changes = _switches(pool.first, pool.errors, cost, slope, low, high)
@@ -105,7 +136,9 @@ def _along(pool: Pool, factors: Floats, direction: Floats) -> tuple[Floats, int]
     # A stretch that rounding the weights would miss does not count.
     narrow = np.diff(edges) <= 1e-3 * np.abs(edges[1:])
     distance = np.maximum(np.maximum(edges[:-1], -edges[1:]), 0)
-    at = np.lexsort((distance, errors, narrow & (distance > 0)))[0]
+    stretches = np.flatnonzero(~narrow | (distance == 0))
+    stretches = stretches[errors[stretches] == errors[stretches].min()]
+    at = stretches[distance[stretches].argmin()]
     begin, end = edges[at : at + 2]
     step = (begin + end) / 2
     if at in (0, len(steps)):  # open on one side: stay in it, or go just inside
@@ -120,20 +153,27 @@ def _switches(
 ) -> tuple[int, Floats, Ints]:
     """The errors at `low`, the steps at which they change on the way to `high`, and by how much."""
     steps, changes = np.empty(len(cost)), np.empty(len(cost), np.int64)
+    flatter = np.empty(len(cost), np.int64)  # the hypotheses that may still overtake the best
     total, count = 0, 0
     for utterance in range(len(first) - 1):
-        best = first[utterance]
-        for i in range(best + 1, first[utterance + 1]):
+        begin, end = first[utterance], first[utterance + 1]
+        best = begin
+        for i in range(begin, end):
+            flatter[i - begin] = i
             if cost[i] - cost[best] + low * (slope[i] - slope[best]) < 0:
                 best = i
         total += errors[best]
+        size = end - begin
         while True:  # the slope falls at each switch, so there are fewer of them than hypotheses
-            following, step = -1, high
-            for i in range(first[utterance], first[utterance + 1]):
-                if slope[i] < slope[best] - 1e-9:
-                    crossing = (cost[i] - cost[best]) / (slope[best] - slope[i])
-                    if crossing < step:
-                        following, step = i, crossing
+            kept = 0
+            for place in range(size):
+                flatter[kept] = flatter[place]
+                kept += slope[flatter[place]] < slope[best] - 1e-9
+            size, following, step = kept, -1, high
+            for place in range(size):
+                i = flatter[place]
+                crossing = (cost[i] - cost[best]) / (slope[best] - slope[i])
+                following, step = i if crossing < step else following, min(crossing, step)
             if following < 0:
                 break
             steps[count], changes[count] = max(step, low), errors[following] - errors[best]

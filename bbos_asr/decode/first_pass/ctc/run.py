@@ -14,9 +14,10 @@ from bbos_asr.decode.first_pass.ctc.decoder import Decoder, in_batches
 from bbos_asr.decode.first_pass.ctc.posteriors import read_posteriors
 from bbos_asr.decode.formats.facts import encode_json
 from bbos_asr.decode.formats.unsorted import utterance_id
+from bbos_asr.decode.rescoring.development import Development
 from bbos_asr.decode.rescoring.outputs import HYPOTHESES, Job, Outputs, Written
 from bbos_asr.decode.rescoring.results import write_results
-from bbos_asr.decode.rescoring.run import Development, Result
+from bbos_asr.decode.rescoring.run import Result
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.io.result_folder import result_folder
@@ -59,6 +60,8 @@ def decode(
             from bbos_asr.decode.first_pass.ctc.tuning import tune_decoder
             from bbos_asr.text.transcripts import references_for
 
+            if tune.source is None:
+                raise InputError("cross-validation is for `rescore`, on the lattices.")
             development = dict(_checked(read(tune.source), tune.source))
             references = references_for(tune.references, list(development))
             tuned = tune_decoder(decoder, development, references, fixed=fixed, workers=workers)
@@ -81,7 +84,9 @@ def decode(
             decoder.weights,
             tuned_on_input=lambda: len(seen_in_tuning),
         )
-    return Result(Path(output) / HYPOTHESES, decoder.weights, dev_wer, count, notes)
+    result = Result(Path(output) / HYPOTHESES, decoder.weights, dev_wer, count, notes)
+    result.tuned_on_input = len(seen_in_tuning)
+    return result
 
 
 def _decode_batch(decoder: Decoder, outputs: Outputs, batch: Mapping[str, ArrayLike]) -> Written:

@@ -1,0 +1,23 @@
+"""How many word errors hypotheses have, where it does not matter which."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from bbos_asr.kernel import Ints
+
+
+def as_strings(first: Ints, words: Ints) -> list[str]:
+    """Each sentence with one character for each word, which is a number from -1 on."""
+    text = (words + 1).astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    return [text[begin:end] for begin, end in pairwise(first.tolist())]
+
+
+def word_errors(said: list[str], heard: list[str]) -> Ints:
+    """The edit distance of each pair. An hour's speech takes a few milliseconds."""
+    from rapidfuzz.distance import Levenshtein
+    from rapidfuzz.process import cpdist
+
+    return cpdist(said, heard, scorer=Levenshtein.distance, dtype=np.int64)
