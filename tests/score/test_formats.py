@@ -111,6 +111,17 @@ def test_a_no_break_space_parts_words(form, score):
     assert score(FORMS[form](said), FORMS["kaldi"](HEARD)) == COUNTS
 
 
+@pytest.mark.parametrize("form", ["espnet", "lines", "stm", "nemo"])
+def test_rescore_takes_the_same_references(form, bbos, tmp_path):
+    for rank, side in enumerate([HEARD, SAID], 1):
+        (folder := tmp_path / f"lists/{rank}best_recog").mkdir(parents=True)
+        (folder / "text").write_text(FORMS["kaldi"](side))
+        (folder / "score").write_text("".join(f"{name} -{rank}.5\n" for name in side))
+    (tmp_path / "ref").write_text(FORMS[form](SAID))
+    bbos("rescore", tmp_path / "lists", "--oracle", tmp_path / "ref", "-o", tmp_path / "out")
+    assert (tmp_path / "out/oracle.txt").read_text() == FORMS["kaldi"](SAID)
+
+
 def test_a_file_with_both_sides_needs_no_other(score):
     nemo = json_lines(
         lambda n, w: {"audio_filepath": f"{n}.wav", "text": w, "pred_text": HEARD[n]}, SAID
