@@ -51,6 +51,14 @@ def tight_kernel(function: _Function) -> _Function:
     return _compile(function, **_if_known(_nrt=False))
 
 
+def vector_kernel(function: _Function) -> _Function:
+    """A tight kernel whose sums of floats may run in any order, as vector instructions need.
+
+    Its results are the same from run to run, but may differ in their last bits between processors.
+    """
+    return _compile(function, fastmath=True, **_if_known(_nrt=False))
+
+
 def inline(function: _Function) -> _Function:
     """A small step of a kernel, compiled into its callers. Python itself cannot call it."""
     # The wrappers that it would need for that take most of the time to compile.

@@ -13,12 +13,13 @@ import numpy as np
 
 from bbos_asr.kernel import Floats
 from bbos_asr.lm import Mixture, mix, perplexity, read_vocabulary
-from bbos_asr.lm.bbos import Lexicon
+from bbos_asr.lm.bbos import OntologyLinks
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, BinBuilder, count_contexts
 from bbos_asr.lm.bbos.metrics import graph_metrics
 from bbos_asr.lm.bbos.ontology import ANY, NONE
 from bbos_asr.lm.bbos.plus import MAX_ORDER, plus_model
 from bbos_asr.lm.bbos.published import (
+    LinkedSplit,
     PublishedBin,
     bin_model,
     count_unrelated,
@@ -32,7 +33,7 @@ from bbos_asr.lm.ngram.counting import NgramCounts
 from bbos_asr.parallel import Workers
 
 
-def readings(links: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
+def readings(links: OntologyLinks, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
     relatives, words = Relatives(links), word_model(links.corpus, 3, "wb")
     contexts, related = count_contexts(relatives, 3), relatives.related_words(5)
     unrelated = count_unrelated(relatives, related.astype(np.float64), 3)
@@ -62,7 +63,7 @@ def readings(links: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
         yield f"bins of {size:,}", mixed(published, size)
 
 
-def controls(links: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
+def controls(links: OntologyLinks, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
     places, random = np.append(np.arange(len(links.ontology)), NONE), np.random.default_rng(1)
     filled = np.unique(links.lexeme[links.lexeme != NONE])
     for part in range(ANY):
@@ -73,7 +74,7 @@ def controls(links: Lexicon, dev: Corpus) -> Iterator[tuple[str, Mixture]]:
         "bbos-plus, tags and no ontology": np.full_like(links.lexeme, NONE),
     }.items():
         other = replace(links, lexeme=lexeme)
-        yield name, plus_model(other, dev, MAX_ORDER, MAX_BIN_NGRAMS, Workers())
+        yield name, plus_model(LinkedSplit(other, other, dev), MAX_ORDER, MAX_BIN_NGRAMS, Workers())
 
 
 if __name__ == "__main__":

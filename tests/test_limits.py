@@ -42,7 +42,7 @@ def _inputs(tmp_path, monkeypatch, bbos):
         ("train kn text --order 10 -o out", "1 to 9"),
         ("train superarv text --dev text --order 6 -o out", "2 to 5"),
         ("train bbos-plus text --dev text --order 7 -o out", "2 to 6"),
-        ("train best text --dev text --order 7 -o out", "2 to 6"),
+        ("train best text --dev text --order 17 -o out", "2 to 16"),
         ("ppl order.arpa text", "order.arpa:18: the order may be 16"),
         ("ppl words.arpa text", "words.arpa:2: the header declares too many"),
         ("ppl ngrams.arpa text", "ngrams.arpa:3: the header declares too many"),

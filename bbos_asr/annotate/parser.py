@@ -9,6 +9,7 @@ from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bbos_asr.annotate.treebank import ROOT, Column, Treebank, join_pieces
 from bbos_asr.errors import InputError, require
@@ -57,7 +58,7 @@ class Parser:
         docs = self._nlp.pipe(
             map(self._document, presented), batch_size=BATCH_SENTENCES, disable=list(self._rules)
         )
-        with require("threadpoolctl", "annotate").threadpool_limits(1):
+        with threadpool_limits(1):
             analyses = [doc.to_array([*_PREDICTED, "HEAD"]) for doc in docs]
         offsets = np.cumsum([0, *map(len, analyses)])
         ends = np.cumsum(np.fromiter(map(len, chain.from_iterable(presented)), np.int64))

@@ -9,7 +9,7 @@ import logging
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -86,13 +86,22 @@ def load_treebank(
         if is_conllu(source):
             return read_conllu(source)
         lines = list((normalizer or Normalizer()).apply(text_lines(source), path))
+    return cached_annotation(lines, path, workers, parser)
+
+
+def cached_annotation(
+    lines: Sequence[str],
+    path: StrPath,
+    workers: Workers | None = None,
+    parser: str = DEFAULT_PARSER,
+) -> Treebank:
+    """Annotate the lines of the text at `path`, unless the cache has them from an earlier call."""
     cached = cache_dir() / "annotations" / f"{_digest(lines, parser)}.conllu.gz"
     document_starts = _document_starts(lines)
     if cached.is_file():
         return replace(read_conllu(cached), document_starts=document_starts)
     log.info("Annotating %s", path)
     shards = list(_shards(lines, path))
-    del lines
     treebank = concatenate(_parse_shards(shards, len(shards), workers, parser))
     try:
         write_conllu(treebank, cached)

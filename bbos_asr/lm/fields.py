@@ -6,12 +6,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from bbos_asr.kernel import Ints
 
 Fields = Mapping[str, Any]
 """JSON values, arrays, vocabularies and models, nested in dicts and lists."""
+
+ID_TYPES = (np.uint16, np.int32)
+"""What `narrowed` gives."""
+
+_LARGE = 255
 
 
 def check(condition: object, what: str) -> None:
@@ -21,11 +26,16 @@ def check(condition: object, what: str) -> None:
 
 
 def array_field(
-    fields: Fields, name: str, dtype: DTypeLike, length: int | None = None, ndim: int = 1
+    fields: Fields,
+    name: str,
+    dtype: type | tuple[type, ...],
+    length: int | None = None,
+    ndim: int = 1,
 ) -> NDArray[Any]:
-    """An array of that type and length, with no NaN or infinity in it."""
+    """An array of that type, or one of those, and that length, with no NaN or infinity in it."""
     array = fields[name]
-    check(isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == ndim, name)
+    check(isinstance(array, np.ndarray) and issubclass(array.dtype.type, dtype), name)
+    check(array.ndim == ndim, name)
     check(length is None or len(array) == length, name)
     if array.dtype.kind == "f" and array.size:
         check(np.isfinite(array.min()) and np.isfinite(array.max()), name)
@@ -40,3 +50,29 @@ def check_offsets(offsets: Ints, first: int, stop: int, what: str) -> None:
     """Offsets that rise from `first` to `stop`."""
     check(len(offsets) and offsets[0] == first and offsets[-1] == stop, what)
     check((offsets[1:] >= offsets[:-1]).all(), what)
+
+
+def narrowed(ids: Ints) -> NDArray[Any]:
+    """Ids, none of them negative, in 16 bits if they fit."""
+    return ids.astype(np.uint16 if ids.max(initial=0) < 1 << 16 else np.int32, copy=False)
+
+
+def packed_offsets(offsets: Ints) -> Fields:
+    """Rising offsets as the sizes of their runs: a byte each, and the few large ones apart."""
+    sizes = np.diff(offsets)
+    return {"sizes": sizes.clip(max=_LARGE).astype(np.uint8), "large": sizes[sizes >= _LARGE]}
+
+
+def offsets_field(fields: Fields, name: str, runs: int, first: int, stop: int) -> Ints:
+    """The int32 offsets of so many runs, from `first` to `stop`. Only version 1 has them whole."""
+    if isinstance(fields[name], np.ndarray):
+        offsets = array_field(fields, name, np.int32, runs + 1)
+    else:
+        sizes = array_field(fields[name], "sizes", np.uint8, runs)
+        is_large = np.flatnonzero(sizes == _LARGE)
+        offsets = np.empty(runs + 1, np.int32)
+        offsets[0], offsets[1:] = first, sizes
+        offsets[1 + is_large] = array_field(fields[name], "large", np.int32, len(is_large))
+        np.cumsum(offsets, out=offsets)
+    check_offsets(offsets, first, stop, name)
+    return offsets

@@ -6,7 +6,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from bbos_asr.kernel import Floats, Ints
+from bbos_asr.kernel import Floats, Ints, kernel
 from bbos_asr.lm.model import LanguageModel, RowScorer, Scorer, checked_queries
 from bbos_asr.lm.vocabulary import BOS
 
@@ -19,13 +19,26 @@ def windows(tokens: Ints, history_words: int) -> Ints:
 
     Before a sentence's start, every word is `<s>`.
     """
-    is_start = tokens == BOS
-    at = np.flatnonzero(~is_start)
-    start = np.flatnonzero(is_start)[np.cumsum(is_start)[at] - 1]
-    rows = np.empty((len(at), history_words + 1), np.int32)
-    for lag in range(history_words + 1):
-        rows[:, lag] = tokens[np.maximum(at - lag, start)]
+    return windows_at(tokens, np.flatnonzero(tokens != BOS), history_words)
+
+
+@kernel
+def windows_at(tokens: Ints, places: Ints, history_words: int) -> Ints:
+    """`windows`, for the tokens at these places only."""
+    rows = np.empty((len(places), history_words + 1), np.int32)
+    for row, place in enumerate(places):
+        for lag in range(history_words + 1):
+            rows[row, lag] = tokens[place]
+            place -= tokens[place] != BOS
     return rows
+
+
+def cut_short(rows: Ints, known_words: Ints) -> None:
+    """Leave each window only so many words of history, unless those reach back to `<s>`."""
+    lags = np.arange(rows.shape[1])
+    is_unknown = lags > known_words[:, None]
+    is_whole = ((rows == BOS) & ~is_unknown).any(axis=1, keepdims=True)
+    rows[is_unknown & ~is_whole] = NOT_KNOWN
 
 
 class WindowModel(LanguageModel):

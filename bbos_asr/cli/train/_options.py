@@ -50,7 +50,11 @@ def vocabulary_option(command: Command) -> Command:
     return with_vocabulary
 
 
-def _bytes(context: click.Context, parameter: click.Parameter, value: str) -> int:
+def size_in_bytes(
+    context: click.Context, parameter: click.Parameter, value: str | None
+) -> int | None:
+    if value is None:
+        return None
     found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT]?)(?:I?B)?", value.strip().upper())
     if not found:
         raise click.BadParameter(f"{value!r} is not a size such as 500M or 2G.")
@@ -67,7 +71,7 @@ def ngram_options(command: Command) -> Command:
             "memory_bytes",
             default="2G",
             metavar="SIZE",
-            callback=_bytes,
+            callback=size_in_bytes,
             help="The cap on memory. Beyond it, arrays go to files in TMPDIR.",
         ),
         click.option(

@@ -4,20 +4,33 @@ import click
 
 from bbos_asr.cli._ontology_options import ontology_option
 from bbos_asr.cli._options import INPUT_TEXT, normalize_option, workers_options
-from bbos_asr.cli.train._options import dev_option, model_output, order_option, vocabulary_option
+from bbos_asr.cli.train._options import (
+    dev_option,
+    model_output,
+    order_option,
+    size_in_bytes,
+    vocabulary_option,
+)
 
 
 @click.command("best")
 @click.argument("text", type=INPUT_TEXT)
 @dev_option
-@order_option(6)
+@order_option(16)
+@click.option(
+    "--max-size",
+    "max_bytes",
+    metavar="SIZE",
+    callback=size_in_bytes,
+    help="The most that the file may take, such as 20M.  [default: 64M × √(millions of words)]",
+)
 @vocabulary_option
 @normalize_option
 @ontology_option
 @workers_options
 @model_output
 def command(output: str, **options: Any) -> None:
-    """The strongest model there is here. It prints what each component adds.
+    """The strongest model there is here. It prints each component's size and worth.
 
     TEXT is CoNLL-U, or plain text, which is annotated first if it is English.
 

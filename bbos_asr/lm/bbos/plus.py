@@ -7,13 +7,15 @@ import numpy as np
 from bbos_asr.annotate import Treebank
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
+from bbos_asr.kernel import Ints
 from bbos_asr.lm.bbos.bins import MAX_BIN_NGRAMS, Bin, BinBuilder, count_contexts
 from bbos_asr.lm.bbos.classes import word_classes
 from bbos_asr.lm.bbos.links import OntologyLinks
 from bbos_asr.lm.bbos.ontology_files import OntologySource
-from bbos_asr.lm.bbos.published import log_weights, read_inputs
+from bbos_asr.lm.bbos.published import LinkedSplit, log_weights, read_inputs
 from bbos_asr.lm.bbos.relatives import Relatives
-from bbos_asr.lm.classes.limits import min_count_for, tuning_sample, within
+from bbos_asr.lm.classes.columns import CLASS, WORD, back, within
+from bbos_asr.lm.classes.limits import min_count_for, tuning_sample
 from bbos_asr.lm.classes.product import ProductModel
 from bbos_asr.lm.classes.product_training import train_product
 from bbos_asr.lm.corpus import Corpus, Text
@@ -31,16 +33,36 @@ DISTANCES = (1, 2)
 FREQUENCY_POWER = 0.8
 MAX_ORDER = 6
 
-# The maps of `WordClasses`: t tags, x and y depths, k kinds, u and v bare depths, g bare kinds,
-# l lexemes.
-_PREDICTED = {"concepts": "x", "kinds": "k", "bare concepts": "v"}
+_Models = dict[str, LanguageModel]
+
+# A bare map pools the forms of a lexeme, where the others tell them apart by their tags.
+_TAG, _CONCEPT, _FINE, _KIND, _LEXEME = "tag", "concept", "fine concept", "kind", "lexeme"
+_BARE_CONCEPT, _BARE_FINE, _BARE_KIND = "bare concept", "bare fine concept", "bare kind"
+_PREDICTED = {"concepts": _CONCEPT, "kinds": _KIND, "bare concepts": _BARE_FINE}
+_SHARED_CHAINS = (
+    back(WORD, 1, 2),
+    back(_CONCEPT, 1) + back(_FINE, 1),
+    back(_BARE_KIND, 1) + back(_BARE_FINE, 1) + back(_LEXEME, 1),
+    back(_KIND, 1, 2),
+    back(_BARE_CONCEPT, 2) + back(_LEXEME, 2),
+    back(_BARE_FINE, 4),
+    back(_BARE_FINE, 5),
+    back(_TAG, 1) + back(_BARE_KIND, 2) + back(_BARE_FINE, 2),
+)
 _CLASS_CHAINS = (
-    *("w1 w2", "t1 t2 w1", "x1 y1", "g1 v1 l1", "k1 k2", "x1 x2 x3"),
-    *("u2 l2", "g2 g3", "u3 l3", "v4", "v5", "t1 g2 v2", "t1 t2 g3 l3"),
+    *_SHARED_CHAINS,
+    back(_TAG, 1, 2) + back(WORD, 1),
+    back(_CONCEPT, 1, 2, 3),
+    back(_BARE_KIND, 2, 3),
+    back(_BARE_CONCEPT, 3) + back(_LEXEME, 3),
+    back(_TAG, 1, 2) + back(_BARE_KIND, 3) + back(_LEXEME, 3),
 )
 _WORD_CHAINS = (
-    *("w1 w2", "t1 t2", "x1 y1", "g1 v1 l1", "k1 k2"),
-    *("u2 l2", "g2", "v3 l3", "g3", "v4", "v5", "t1 g2 v2"),
+    *_SHARED_CHAINS,
+    back(_TAG, 1, 2),
+    back(_BARE_KIND, 2),
+    back(_BARE_FINE, 3) + back(_LEXEME, 3),
+    back(_BARE_KIND, 3),
 )
 
 
@@ -64,22 +86,41 @@ def train_bbos_plus(
         raise InputError(f"the order of bbos-plus is from 2 to {MAX_ORDER}.")
     workers = workers or Workers()
     inputs = read_inputs(text, dev, order, vocabulary, normalize, ontology, shuffle_seed, workers)
-    return plus_model(inputs.train, inputs.dev, order, max_bin_ngrams, workers)
+    return plus_model(inputs, order, max_bin_ngrams, workers)
 
 
-def plus_model(
-    links: OntologyLinks, dev: Corpus, order: int, max_bin_ngrams: int, workers: Workers
-) -> Mixture:
-    held_out, short_order = tuning_sample(dev), min(order, 3)
-    counted = count_ngrams(links.corpus, short_order, workers=workers)
-    models: dict[str, LanguageModel] = {
-        "words": estimate(counted, links.vocabulary, "kn", dev=held_out, tune_denominators=True)
-    }
-    bins = find_plus_bins(Relatives(links, plus=True), short_order, max_bin_ngrams)
-    estimated = workers.map(bin_model, bins, threads=True)
-    models |= {f"bin {d}": model for d, model in zip(DISTANCES, estimated, strict=True)}
-    models |= class_models(links, held_out, order)
-    mixture = tuned_mixture(list(models.values()), held_out)
+def plus_model(inputs: LinkedSplit, order: int, max_bin_ngrams: int, workers: Workers) -> Mixture:
+    """Tune on the counts of `inputs.train`, and keep those of the whole text."""
+    dev, short_order = tuning_sample(inputs.dev), min(order, 3)
+    tuning_counts = count_ngrams(inputs.train.corpus, short_order, workers=workers)
+    maps = _maps(inputs.whole)
+
+    def components(links: OntologyLinks, tuned: _Models) -> _Models:
+        counted = count_ngrams(links.corpus, short_order, workers=workers)
+        words = estimate(
+            counted,
+            links.vocabulary,
+            "kn",
+            dev=dev,
+            tune_denominators=True,
+            tuning_counts=tuning_counts if tuned else None,
+        )
+        bins = find_plus_bins(Relatives(links, plus=True), short_order, max_bin_ngrams)
+        estimated = workers.map(bin_model, bins, threads=True)
+        models: _Models = {"words": words}
+        models |= {f"bin {d}": model for d, model in zip(DISTANCES, estimated, strict=True)}
+        for name, predicted in track(_PREDICTED.items(), "Class models"):
+            lender = tuned.get(name)
+            tuning = lender if isinstance(lender, ProductModel) else dev
+            models[name] = _class_model(
+                links.corpus, tuning, maps | {CLASS: maps[predicted]}, order
+            )
+        return models
+
+    models = components(inputs.train, {})
+    mixture = tuned_mixture(list(models.values()), dev)
+    if inputs.train is not inputs.whole:
+        mixture = Mixture(list(components(inputs.whole, models).values()), mixture.weights)
     log_weights(list(models), mixture.weights)
     return mixture
 
@@ -105,14 +146,22 @@ def bin_model(bin: Bin) -> NgramModel:
     return estimate(bin_counts(bin), bin.vocabulary, "kn")
 
 
-def class_models(links: OntologyLinks, dev: Corpus, order: int) -> dict[str, ProductModel]:
-    """Three models that predict different classes, and read the history in all of them."""
-    classes, corpus = word_classes(links), links.corpus
-    maps = dict(zip("xyuv", [*classes.depths, *classes.bare_depths], strict=True))
-    maps |= {"t": classes.tags, "k": classes.kinds, "g": classes.bare_kinds, "l": classes.lexemes}
-    of_class, of_word = (within(own, {"w", *maps}, order) for own in (_CLASS_CHAINS, _WORD_CHAINS))
-    min_count = min_count_for(corpus)
+def _maps(links: OntologyLinks) -> dict[str, Ints]:
+    classes = word_classes(links)
     return {
-        name: train_product(corpus, dev, maps | {"c": maps[key]}, of_class, of_word, min_count)
-        for name, key in track(_PREDICTED.items(), "Class models")
+        _TAG: classes.tags,
+        _CONCEPT: classes.depths[0],
+        _FINE: classes.depths[1],
+        _KIND: classes.kinds,
+        _BARE_CONCEPT: classes.bare_depths[0],
+        _BARE_FINE: classes.bare_depths[1],
+        _BARE_KIND: classes.bare_kinds,
+        _LEXEME: classes.lexemes,
     }
+
+
+def _class_model(
+    corpus: Corpus, tuning: Corpus | ProductModel, maps: dict[str, Ints], order: int
+) -> ProductModel:
+    of_class, of_word = (within(own, maps, order) for own in (_CLASS_CHAINS, _WORD_CHAINS))
+    return train_product(corpus, tuning, maps, of_class, of_word, min_count_for(corpus))

@@ -1,23 +1,12 @@
-"""How much history, evidence and dev text a product model takes."""
+"""How much evidence and dev text a product model takes."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
 
 from bbos_asr.lm.corpus import Corpus
 
 _MAX_TUNING_TOKENS = 100_000
-
-
-def within(chains: Sequence[str], maps: Collection[str], order: int) -> list[str]:
-    """The distinct chains that remain of these, on fewer maps or less history."""
-    return list(
-        dict.fromkeys(
-            " ".join(c for c in chain.split() if c[0] in maps and int(c[1:]) < order)
-            for chain in chains
-        )
-    )
 
 
 def min_count_for(corpus: Corpus) -> int:

@@ -1,74 +1,78 @@
-"""A class model whose two factors are each a normalised product of count-based estimates.
+"""A class model whose two factors are each a normalised product of estimates.
 
 A mean of estimates can only side with one of them. A product lets the word before, the word
 before that and the run of classes each rule candidates out, which suits evidence that is nearly
 independent (Klakow 1998). Normalising is cheap, since it runs over the classes and then over one
-class's words, and never over the vocabulary.
+class's words, and never over the vocabulary. The estimates come from counts, and from a network
+if the model has one.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from bbos_asr.arrays.hashing import hash_rows
-from bbos_asr.kernel import Floats, Ints
+from bbos_asr.kernel import Floats, Ints, vector_kernel
+from bbos_asr.lm.classes.choices import Choices, Partition, softmax
 from bbos_asr.lm.classes.columns import PREDICTED, stored_maps, words_back
-from bbos_asr.lm.classes.experts import Expert, add_scores, reaches
-from bbos_asr.lm.fields import Fields
+from bbos_asr.lm.classes.experts import REACHES, Expert, add_scores, reaches
+from bbos_asr.lm.classes.listing import listed_ngrams
+from bbos_asr.lm.classes.network import Network, add_scaled
+from bbos_asr.lm.fields import Fields, array_field, check, narrowed
 from bbos_asr.lm.vocabulary import BOS, Vocabulary
 from bbos_asr.lm.window import WindowModel
 
-_CANDIDATES_PER_PIECE = 1 << 18  # their scores stay in the processor's cache
+OF_CLASS, OF_WORD = FACTORS = range(2)
+"""P(class | history), and P(word | class, history)."""
+
+_CANDIDATES_PER_PIECE = 1 << 17  # their scores stay in the processor's cache
 
 
-class Choices(NamedTuple):
-    """What each word is to one factor: the `target`-th of `candidates`."""
+@dataclass(frozen=True)
+class Questions:
+    """Windows whose candidates one factor is to score."""
 
-    target: Ints
-    candidates: Ints
+    words: Ints
+    reach: Ints
+    summaries: Floats  # the network's, of each history
+    contexts: list[Ints]  # each expert's
 
-    def offsets(self, rows: Ints) -> Ints:
-        """Where each window's candidates start, when all stand in one array, and their end."""
-        return np.append(0, np.cumsum(self.candidates[rows[:, 0]], dtype=np.int64))
-
-
-def choices_of(classes: Ints) -> tuple[Choices, Choices]:
-    """For the class factor and the word factor. `<s>` is no candidate of either."""
-    words = np.delete(np.arange(len(classes)), BOS)
-    _, class_index, sizes = np.unique(classes[words], return_inverse=True, return_counts=True)
-    place = np.empty(len(words), np.int64)
-    place[np.argsort(class_index, kind="stable")] = np.arange(len(words))
-    place -= (np.cumsum(sizes) - sizes)[class_index]
-
-    def by_word(values: Ints, of_bos: int) -> Ints:
-        return np.insert(values, BOS, of_bos).astype(np.int32)
-
-    return (
-        Choices(by_word(class_index, 0), np.full(len(classes), len(sizes), np.int32)),
-        Choices(by_word(place, 0), by_word(sizes[class_index], 1)),
-    )
+    def __getitem__(self, rows: slice | Ints) -> Questions:
+        contexts = [own[rows] for own in self.contexts]
+        return Questions(self.words[rows], self.reach[rows], self.summaries[rows], contexts)
 
 
 @dataclass(eq=False, repr=False)
 class ProductModel(WindowModel):
-    """P(class | history) × P(word | class, history), each a softmax over its experts' scores."""
+    """P(class | history) × P(word | class, history), each a softmax over a sum of scores."""
 
     vocabulary: Vocabulary
     maps: Ints  # (maps, words)
     class_experts: list[Expert]
     word_experts: list[Expert]
+    network: Network | None = None
+    network_exponents: Floats = field(  # (factors, reaches)
+        default_factory=lambda: np.ones((len(FACTORS), REACHES), np.float32)
+    )
 
     def __post_init__(self) -> None:
-        self.history_words = words_back([e.columns for e in self.class_experts + self.word_experts])
+        of_experts = words_back([e.columns for e in self.class_experts + self.word_experts])
+        self.history_words = max(of_experts, len(self.network.slots.start) if self.network else 1)
 
     @cached_property
-    def _choices(self) -> tuple[Choices, Choices]:
-        return choices_of(self.maps[PREDICTED])
+    def partition(self) -> Partition:
+        return Partition.of(self.maps[PREDICTED])
+
+    def experts(self, factor: int) -> list[Expert]:
+        return self.class_experts if factor == OF_CLASS else self.word_experts
+
+    def choices(self, factor: int) -> Choices:
+        return self.partition.of_class if factor == OF_CLASS else self.partition.of_word
 
     def window_probs(self, rows: Ints) -> Floats:
         rows, probs = rows[:, : 1 + self.history_words], np.empty(len(rows))
@@ -79,63 +83,102 @@ class ProductModel(WindowModel):
 
     def _sorted_probs(self, rows: Ints) -> Floats:
         words, histories = rows[:, 0], rows[:, 1:]
-        of_class, of_word = self._choices
         is_new = np.ones(len(rows), np.bool_)
         is_new[1:] = (histories[1:] != histories[:-1]).any(axis=1)
-        history = np.cumsum(is_new) - 1
-        probs = self._factor(self.class_experts, of_class, rows[is_new], history, words)
+        history, distinct = np.cumsum(is_new) - 1, rows[is_new]
+        summaries = self.summaries(distinct)
+        probs = self._probs(OF_CLASS, self.ask(OF_CLASS, distinct, summaries), history, words)
+
         # Words of one class after one history share their second normaliser as well.
-        in_doubt = np.flatnonzero(of_word.candidates[words] > 1)
-        keys = history[in_doubt] * len(self.vocabulary) + of_class.target[words[in_doubt]]
-        order = np.argsort(keys, kind="stable")
+        in_doubt = np.flatnonzero(self.partition.of_word.candidates[words] > 1)
+        classes = self.partition.of_class.target[words[in_doubt]].astype(np.int64)
+        keys = classes * len(rows) + history[in_doubt]
+        order = np.argsort(keys)
         in_doubt, is_new = in_doubt[order], np.diff(keys[order], prepend=-1) != 0
-        probs[in_doubt] *= self._factor(
-            self.word_experts,
-            of_word,
-            rows[in_doubt[is_new]],
-            np.cumsum(is_new) - 1,
-            words[in_doubt],
-        )
+        asked = in_doubt[is_new]
+        questions = self.ask(OF_WORD, rows[asked], summaries[history[asked]])
+        probs[in_doubt] *= self._probs(OF_WORD, questions, np.cumsum(is_new) - 1, words[in_doubt])
         return probs * (words != BOS)
 
-    def _factor(
-        self, experts: list[Expert], choices: Choices, rows: Ints, row_of_word: Ints, words: Ints
-    ) -> Floats:
+    def _probs(self, factor: int, questions: Questions, row_of_word: Ints, words: Ints) -> Floats:
         """The probability of each word's target in its row. `row_of_word` never falls."""
-        probs = np.empty(len(words))
-        offsets, reach = choices.offsets(rows), reaches(rows)
-        contexts = [expert.contexts(self.maps, rows) for expert in experts]
-        starts = np.unique(offsets.searchsorted(range(0, offsets[-1], _CANDIDATES_PER_PIECE)))
-        edges = np.union1d(starts, [len(rows)]).astype(np.int64)
-        for first, stop in pairwise(edges):
-            own = offsets[first : stop + 1] - offsets[first]
-            # The slack takes the targets of a forged table, which lie below the vocabulary's size.
-            scores = np.zeros(own[-1] + len(self.vocabulary), np.float32)
-            for expert, found in zip(experts, contexts, strict=True):
-                add_scores(expert, found[first:stop], reach[first:stop], own, scores)
+        probs, choices = np.empty(len(words)), self.choices(factor)
+        for first, stop in self.pieces(factor, questions):
+            piece = questions[first:stop]
+            starts = choices.offsets(piece.words)
+            scores = self.scores(factor, piece, starts, self.network_scores(factor, piece))
             asked = slice(*row_of_word.searchsorted([first, stop]))
-            slots = own[row_of_word[asked] - first] + choices.target[words[asked]]
-            probs[asked] = softmax(scores[: own[-1]], own)[slots]
+            slots = starts[row_of_word[asked] - first] + choices.target[words[asked]]
+            probs[asked] = softmax(scores, starts)[slots]
         return probs
 
+    def summaries(self, rows: Ints) -> Floats:
+        if self.network is None:
+            return np.zeros((len(rows), 0), np.float32)
+        return self.network.summaries(rows)
+
+    def ask(self, factor: int, rows: Ints, summaries: Floats) -> Questions:
+        contexts = [expert.contexts(self.maps, rows) for expert in self.experts(factor)]
+        return Questions(rows[:, 0], reaches(rows), summaries, contexts)
+
+    def pieces(self, factor: int, questions: Questions) -> Iterator[tuple[int, int]]:
+        """Ranges of the questions that are small enough to score at once."""
+        starts = self.choices(factor).offsets(questions.words)
+        edges = starts.searchsorted(range(0, starts[-1], _CANDIDATES_PER_PIECE)).tolist()
+        return pairwise(dict.fromkeys([*edges, len(questions.words)]))
+
+    def network_scores(self, factor: int, questions: Questions) -> Floats | None:
+        """Of each question's candidates, end to end, before the network's exponent."""
+        if self.network is None:
+            return None
+        if factor == OF_CLASS:
+            return self.network.class_scores(questions.summaries).reshape(-1)
+        return self.network.word_scores(questions.summaries, questions.words, self.partition)
+
+    def scores(
+        self, factor: int, questions: Questions, starts: Ints, network_scores: Floats | None
+    ) -> Floats:
+        """The log of the product for each candidate. A question's lie from its start on."""
+        # The slack takes the targets of a forged table, which may belong to a larger class.
+        scores = np.zeros(starts[-1] + self._most_candidates, np.float32)
+        if network_scores is not None:
+            exponents = self.network_exponents[factor, questions.reach]
+            _scale_runs(network_scores, exponents, starts, scores)
+        for expert, contexts in zip(self.experts(factor), questions.contexts, strict=True):
+            add_scores(expert, contexts, questions.reach, starts, scores)
+        return scores[: starts[-1]]
+
+    @cached_property
+    def _most_candidates(self) -> int:
+        return max(self.partition.classes, int(self.partition.of_word.candidates.max()))
+
+    def seen_ngrams(self, order: int) -> list[Ints]:
+        if self.network is None:  # such a model is mixed with a word n-gram, which lists them
+            return []
+        return listed_ngrams(self.class_experts, self.word_experts, self.maps, order)
+
     def to_fields(self) -> Fields:
-        names = ("vocabulary", "maps", "class_experts", "word_experts")
-        return {name: getattr(self, name) for name in names}
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return fields | {"maps": narrowed(self.maps)}
 
     @classmethod
     def from_fields(cls, fields: Fields) -> ProductModel:
         maps = stored_maps(fields)
-        factors = (
-            [Expert.from_fields(stored, maps) for stored in fields[name]]
+        check(maps.shape[1] > BOS + 1, "vocabulary")
+        bare = cls(fields["vocabulary"], maps, [], [])
+        class_experts, word_experts = (
+            [Expert.from_fields(stored, maps, bare._most_candidates) for stored in fields[name]]
             for name in ("class_experts", "word_experts")
         )
-        return cls(fields["vocabulary"], maps, *factors)
+        if fields.get("network") is None:
+            return cls(bare.vocabulary, maps, class_experts, word_experts)
+        network = Network.from_fields(fields["network"], maps.shape[1], bare.partition.classes)
+        exponents = array_field(fields, "network_exponents", np.float32, len(FACTORS), ndim=2)
+        check(exponents.shape[1] == REACHES, "exponents")
+        return cls(bare.vocabulary, maps, class_experts, word_experts, network, exponents)
 
 
-def softmax(scores: Floats, offsets: Ints) -> Floats:
-    """Normalise each run of log scores, in place."""
-    sizes = np.diff(offsets)
-    scores -= np.maximum.reduceat(scores, offsets[:-1]).repeat(sizes)
-    np.exp(scores, out=scores)
-    scores /= np.add.reduceat(scores, offsets[:-1]).repeat(sizes)
-    return scores
+@vector_kernel
+def _scale_runs(values: Floats, scales: Floats, starts: Ints, out: Floats) -> None:
+    for row, scale in enumerate(scales):
+        add_scaled(out[starts[row] : starts[row + 1]], scale, values[starts[row] :])

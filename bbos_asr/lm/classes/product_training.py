@@ -6,94 +6,126 @@ Dev decides how far each kind of evidence is trusted, and nothing about any one 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.classes.columns import PREDICTED, ChainLayout, lay_out, words_back
-from bbos_asr.lm.classes.experts import (
-    REACHES,
-    Expert,
-    add_gradient,
-    add_scores,
-    expert_of,
-    reaches,
-)
-from bbos_asr.lm.classes.product import Choices, ProductModel, choices_of, softmax
+from bbos_asr.lm.classes.adam import Adam
+from bbos_asr.lm.classes.choices import Partition, softmax
+from bbos_asr.lm.classes.columns import PREDICTED, Chain, lay_out
+from bbos_asr.lm.classes.expert_counting import CountedExpert, Keeping, count_expert
+from bbos_asr.lm.classes.experts import EXPONENT, REACHES, SIZE_CLASSES, add_gradient
+from bbos_asr.lm.classes.product import FACTORS, OF_CLASS, OF_WORD, ProductModel, Questions
 from bbos_asr.lm.corpus import Corpus
-from bbos_asr.lm.estimation.chain import count_chain
 from bbos_asr.lm.vocabulary import BOS
-from bbos_asr.lm.window import NOT_KNOWN, windows
+from bbos_asr.lm.window import cut_short, windows
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track
 
 _BATCH_SIZE = 512
 _EPOCHS = (0.5, 1, 1.5, 3)  # over dev, for each reach
 _RATES = np.array([0.05, 0.1])  # of exponents and offsets
+_NETWORK_RATE = 0.03
+_PRIOR_TOKENS = 200  # how much dev text it takes to pull a size class away from its level
 
 
 def train_product(
     train: Corpus,
-    dev: Corpus,
+    dev: Corpus | ProductModel,
     maps: Mapping[str, Ints],
-    class_chains: Sequence[str],
-    word_chains: Sequence[str],
+    class_chains: Sequence[Chain],
+    word_chains: Sequence[Chain],
     min_context_count: int = 1,
 ) -> ProductModel:
-    """Each chain, as in `lay_out`, becomes an expert. The first of each factor should be its best.
+    """A model of counts alone. The first chain of each factor should be its best.
 
-    Contexts with a smaller total than `min_context_count` are left out.
+    Contexts with a smaller total than `min_context_count` are left out. In place of a dev text,
+    a model with the same chains may lend its tuning.
     """
-    numbered, *layouts = lay_out(maps, class_chains, word_chains)
-    lags = words_back([layout.columns for factor in layouts for layout in factor])
-    choices = choices_of(numbered[PREDICTED])
-    rows = windows(train.tokens, lags)
-    factors = [
-        _count(numbered, own_layouts, own_choices, rows, min_context_count)
-        for own_layouts, own_choices in zip(layouts, choices, strict=True)
+    numbered, *columns = lay_out(maps, class_chains, word_chains)
+    keepings = [
+        [Keeping(place == 0 or not chain, 1, min_context_count) for place, chain in enumerate(own)]
+        for own in (class_chains, word_chains)
     ]
-    rows = windows(dev.tokens, lags)[dev.is_target[dev.tokens != BOS]]
-    list(thread_map(lambda i: _tune(factors[i], numbered, choices[i], rows), range(2)))
-    return ProductModel(train.vocabulary, numbered, *factors)
+    counted = count_experts(train, numbered, columns, keepings)
+    model = with_experts(ProductModel(train.vocabulary, numbered, [], []), counted)
+    if isinstance(dev, ProductModel):
+        copy_coefficients(dev, counted)
+    else:
+        tune_product(model, dev)
+    return model
 
 
-def _count(
-    maps: Ints, layouts: list[ChainLayout], choices: Choices, rows: Ints, min_count: int
-) -> list[Expert]:
-    rows = np.asfortranarray(rows[choices.candidates[rows[:, 0]] > 1])
-    targets = choices.target[rows[:, 0]]
+def count_experts(
+    corpus: Corpus,
+    maps: Ints,
+    columns: Sequence[Sequence[Ints]],
+    keepings: Sequence[Sequence[Keeping]],
+) -> list[list[CountedExpert]]:
+    """For each factor, an untuned expert for each of its chains' columns."""
+    partition = Partition.of(maps[PREDICTED])
+    jobs = [
+        (own_columns, choices, keeping)
+        for factor, choices in ((OF_CLASS, partition.of_class), (OF_WORD, partition.of_word))
+        for own_columns, keeping in zip(columns[factor], keepings[factor], strict=True)
+    ]
+    experts = thread_map(lambda job: count_expert(corpus.tokens, maps, *job), jobs)
+    counted = list(track(experts, "Counting chains", len(jobs)))
+    return [counted[: len(columns[OF_CLASS])], counted[len(columns[OF_CLASS]) :]]
 
-    def count(layout: ChainLayout) -> Expert:
-        counted = count_chain(layout.values(maps, rows), targets, layout.depths)
-        # A lowest level says only how common the target is, so one chain's is enough.
-        with_lowest_level = layout is layouts[0] or len(layout.depths) == 1
-        return expert_of(counted, layout, min_count, with_lowest_level)
 
-    return list(track(thread_map(count, layouts), "Counting chains", len(layouts)))
+def with_experts(model: ProductModel, factors: Sequence[Sequence[CountedExpert]]) -> ProductModel:
+    of_class, of_word = ([counted.expert for counted in own] for own in factors)
+    return replace(model, class_experts=of_class, word_experts=of_word)
 
 
-def _tune(experts: list[Expert], maps: Ints, choices: Choices, dev: Ints) -> None:
-    """Set the experts' coefficients, by stochastic gradient descent on the log likelihood."""
-    dev = dev[choices.candidates[dev[:, 0]] > 1]
+def copy_coefficients(tuned: ProductModel, factors: Sequence[Sequence[CountedExpert]]) -> None:
+    """Give new counts the tuning of a model with the same chains."""
+    for factor in FACTORS:
+        for counted, expert in zip(factors[factor], tuned.experts(factor), strict=True):
+            counted.expert.coefficients[:] = expert.coefficients
+
+
+def target_windows(dev: Corpus, history_words: int) -> Ints:
+    """The windows of the tokens that may tune a model."""
+    return windows(dev.tokens, history_words)[dev.is_target[dev.tokens != BOS]]
+
+
+def tune_product(model: ProductModel, dev: Corpus) -> None:
+    """Set the model's coefficients, by stochastic gradient descent on dev's log likelihood."""
+    rows = target_windows(dev, model.history_words)
+    list(thread_map(lambda factor: _tune(model, factor, rows), FACTORS))
+
+
+def _tune(model: ProductModel, factor: int, dev: Ints) -> None:
+    experts = model.experts(factor)
+    dev = dev[model.choices(factor).candidates[dev[:, 0]] > 1]
     rows = _lessons(dev)
-    ends = np.cumsum([len(expert.coefficients) for expert in experts])
-    by_size = _Adam(np.zeros((ends[-1], *experts[0].coefficients.shape[1:])), 0.3 * _RATES)
-    shared = _Adam(np.zeros((ends[-1], REACHES, 1, 2)), _RATES)
-    shared.values[..., 0] = 0.5 / len(experts)
-    shared.values[: ends[0], ..., 0] = 0.6
+    ends = np.cumsum([0, *(len(expert.coefficients) for expert in experts)])
+    by_size = Adam(np.zeros((ends[-1], REACHES, SIZE_CLASSES, 2)), 0.3 * _RATES)
+    shared = Adam(np.zeros((ends[-1], REACHES, 1, 2)), _RATES)
+    of_network = Adam(model.network_exponents[factor], _NETWORK_RATE)
+    share_of_counts = 1.0
+    if model.network is not None:
+        of_network.values[:], share_of_counts = (0.75, 0.5) if experts else (1.0, 0.0)
+    shared.values[..., EXPONENT] = share_of_counts * 0.5 / max(len(experts), 1)
+    shared.values[: ends[:2][-1], ..., EXPONENT] = share_of_counts * 0.6
 
     def update_experts() -> None:
-        parts = np.split(shared.values + by_size.values, ends[:-1])
-        for expert, coefficients in zip(experts, parts, strict=True):
-            expert.coefficients[:] = coefficients
+        coefficients = shared.values + by_size.values
+        for expert, first in zip(experts, ends, strict=False):
+            expert.coefficients[:] = coefficients[first : first + len(expert.coefficients)]
 
     update_experts()
     for first in range(0, len(rows), _BATCH_SIZE):
-        gradient = _gradient(experts, maps, choices, rows[first : first + _BATCH_SIZE])
+        batch = rows[first : first + _BATCH_SIZE]
+        questions = model.ask(factor, batch, model.summaries(batch))
+        gradient, network_gradient = _gradient(model, factor, questions)
         pace = 1 - first / len(rows)
-        # Little dev text must not pull a size class far from its level.
-        by_size.step(gradient + by_size.values * 200 / len(dev), pace)
+        by_size.step(gradient + by_size.values * _PRIOR_TOKENS / len(dev), pace)
         shared.step(gradient.sum(axis=2, keepdims=True), pace)
+        of_network.step(network_gradient, pace)
         update_experts()
 
 
@@ -104,36 +136,29 @@ def _lessons(dev: Ints) -> Ints:
     for reach, epochs in enumerate(_EPOCHS):
         rows = dev[np.resize(random.permutation(len(dev)), int(epochs * len(dev)))]
         if reach < REACHES - 1:
-            rows[:, 1 + reach :] = NOT_KNOWN
+            cut_short(rows, np.full(len(rows), reach))
         parts.append(rows)
     rows = np.concatenate(parts)
     return rows[random.permutation(len(rows))]
 
 
-def _gradient(experts: list[Expert], maps: Ints, choices: Choices, rows: Ints) -> Floats:
-    offsets, reach = choices.offsets(rows), reaches(rows)
-    scores = np.zeros(offsets[-1], np.float32)
-    contexts = [expert.contexts(maps, rows) for expert in experts]
-    for expert, found in zip(experts, contexts, strict=True):
-        add_scores(expert, found, reach, offsets, scores)
-    errors = softmax(scores, offsets)
-    errors[offsets[:-1] + choices.target[rows[:, 0]]] -= 1
+def _gradient(model: ProductModel, factor: int, questions: Questions) -> tuple[Floats, Floats]:
+    """Of the experts' coefficients, one after another, and of the network's exponents."""
+    experts, choices = model.experts(factor), model.choices(factor)
+    starts, network_scores = (
+        choices.offsets(questions.words),
+        model.network_scores(factor, questions),
+    )
+    errors = softmax(model.scores(factor, questions, starts, network_scores), starts)
+    errors[starts[:-1] + choices.target[questions.words]] -= 1
+    errors /= len(questions.words)
+
     gradients = [np.zeros_like(expert.coefficients) for expert in experts]
-    for expert, found, gradient in zip(experts, contexts, gradients, strict=True):
-        add_gradient(expert, found, reach, offsets, errors, gradient)
-    return np.concatenate(gradients) / len(rows)
-
-
-class _Adam:
-    """Kingma and Ba's update, on `values` in place."""
-
-    def __init__(self, values: Floats, rates: Floats) -> None:
-        self.values, self._rates, self._steps = values, rates, 0
-        self._mean, self._square = np.zeros_like(values), np.zeros_like(values)
-
-    def step(self, gradient: Floats, pace: float) -> None:
-        self._steps += 1
-        self._mean += 0.1 * (gradient - self._mean)
-        self._square += 0.01 * (gradient**2 - self._square)
-        spread = np.sqrt(self._square / (1 - 0.99**self._steps))
-        self.values -= pace * self._rates * self._mean / (spread + 1e-4)
+    for expert, contexts, gradient in zip(experts, questions.contexts, gradients, strict=True):
+        add_gradient(expert, contexts, questions.reach, starts, errors, gradient)
+    of_network = np.zeros(len(questions.words))
+    if network_scores is not None:
+        of_network = np.add.reduceat(errors * network_scores, starts[:-1])
+    none = np.zeros((0, REACHES, SIZE_CLASSES, 2))
+    by_reach = np.bincount(questions.reach, of_network, REACHES).astype(np.float64)
+    return np.concatenate([none, *gradients]), by_reach

@@ -37,7 +37,7 @@ class ChainTable(NamedTuple):
     discounted: Floats  # per event
 
     def to_fields(self) -> Fields:
-        return self.tree._asdict() | {"leftover": self.leftover, "discounted": self.discounted}
+        return {**self.tree.to_fields(), "leftover": self.leftover, "discounted": self.discounted}
 
     @classmethod
     def from_fields(cls, fields: Fields, targets: int) -> ChainTable:

@@ -20,11 +20,11 @@ from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.vocabulary import Vocabulary
 
 MAGIC = b"\x89BBOSLM\n"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PREFIX = struct.Struct("<8sII")  # magic, format version, bytes of JSON
 _CHECKSUM = struct.Struct("<I")
 _ALIGNMENT = 64
-_DTYPES = {"|b1", "|u1", "|i1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"}
+_DTYPES = {"|b1", "|u1", "|i1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f2", "<f4", "<f8"}
 
 # A file can name these classes and no others.
 _KINDS = {
@@ -36,18 +36,29 @@ _KINDS = {
 
 
 def write_store(model: LanguageModel, path: StrPath) -> None:
-    encoder = _Encoder()
-    parts = {"model": encoder.encode(model), "arrays": encoder.layout}
-    description = json.dumps(parts | {"shares_unknown_word": model.shares_unknown_word}).encode()
-    header = _PREFIX.pack(MAGIC, FORMAT_VERSION, len(description)) + description
     checksum = 0
     with write_bytes(path) as stream:
-        for array in (np.frombuffer(header, np.uint8), *encoder.arrays):
+        for array in _arrays_of(model, model.shares_unknown_word):
             padding = memoryview(bytes(-array.nbytes % _ALIGNMENT))
             for part in (array.reshape(-1).view(np.uint8).data, padding):
                 stream.write(part)
                 checksum = crc32(part, checksum)
         stream.write(_CHECKSUM.pack(checksum))
+
+
+def stored_bytes(part: object) -> int:
+    """The size of a model's file, or of a file that held only this part of one."""
+    sizes = (array.nbytes for array in _arrays_of(part, shares_unknown_word=False))
+    return sum(size + -size % _ALIGNMENT for size in sizes) + _CHECKSUM.size
+
+
+def _arrays_of(model: object, shares_unknown_word: bool) -> list[NDArray[Any]]:
+    """The file's header, and then the model's own arrays."""
+    encoder = _Encoder()
+    parts = {"model": encoder.encode(model), "arrays": encoder.layout}
+    description = json.dumps(parts | {"shares_unknown_word": shares_unknown_word}).encode()
+    header = _PREFIX.pack(MAGIC, FORMAT_VERSION, len(description)) + description
+    return [np.frombuffer(header, np.uint8), *encoder.arrays]
 
 
 def read_store(stream: BinaryIO, path: StrPath) -> LanguageModel:

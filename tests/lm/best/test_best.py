@@ -27,7 +27,8 @@ def novels(shared, library, tmp_path_factory):
 
 def test_best_sums_to_one_and_beats_kneser_ney(novels):
     train, best, trigram, test = novels
-    assert [row["component"] for row in best.report.rows][:2] == ["Kneser-Ney", "SuperARV"]
+    network, *_, whole = best.report.rows
+    assert network["component"] == "network" and network["all_but_it"] > whole["ppl"]
     assert best.model.vocabulary == trigram.vocabulary
     assert_sums_to_one(best.model, train[:1])
     assert perplexity(best.model, test).ppl < 0.85 * perplexity(trigram, test).ppl
@@ -96,8 +97,8 @@ def test_text_in_another_language_gets_the_components_that_apply(order, bbos, tm
     train = save_lines(tmp_path / "train.txt", toy_text(prefix="Ü"))
     dev = save_lines(tmp_path / "dev.txt", toy_text(50, seed=1, prefix="Ü"))
     done = bbos("train", "best", train, "--dev", dev, "-o", tmp_path / "lm")
-    assert "without SuperARV" in done.stderr
-    assert "induced classes" in done.stdout and "SuperARV" not in done.stdout
+    assert "without tags and the ontology" in done.stderr
+    assert "network" in done.stdout and "counts of classes" in done.stdout
     assert_sums_to_one(load_model(tmp_path / "lm"), toy_text(2, prefix="Ü"))
     done = bbos(
         "compile", tmp_path / "lm", "--order", order, "--dev", dev, "-o", tmp_path / "G.fst"
@@ -113,7 +114,7 @@ def test_a_tiny_parsed_text_trains_and_compiles(sentences, order, bbos, tmp_path
     lines = plain(clauses(3, seed=1))
     options = ["--dev", save_lines(tmp_path / "dev.txt", lines), "--order", order]
     done = bbos("train", "best", tmp_path / "train.conllu", *options, "-o", tmp_path / "lm.arpa")
-    assert "SuperARV" in done.stdout
+    assert "network" in done.stdout and "without tags" not in done.stderr
     model = load_model(tmp_path / "lm.arpa")
     assert model.order == min(order, 4)
     assert_sums_to_one(model, lines, tolerance=1e-4)

@@ -12,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bbos_asr.lm import load_model, perplexity, save_model, score_sentences, train_ngram
+from bbos_asr.lm.classes import expert_counting
+from bbos_asr.lm.classes.columns import CLASS, WORD, Column
 from bbos_asr.lm.classes.exchange import exchange_classes, neighbours
 from bbos_asr.lm.classes.product_training import train_product
 from bbos_asr.lm.corpus import read_corpus, read_on
@@ -44,32 +46,51 @@ def test_no_single_move_improves_the_exchanged_classes(seed, count):
             assert class_bigram_likelihood(tokens, moved) <= reached + 1e-6
 
 
+def chains(*written):
+    """Such as `c1 w2`: the predicted class one back and the word two back. `a` is another map."""
+    names = {"w": WORD, "c": CLASS, "a": "a"}
+    return [tuple(Column(names[c[0]], int(c[1])) for c in chain.split()) for chain in written]
+
+
 def product(class_chains, word_chains, train=TRAIN, min_count=1):
     corpus = read_corpus(train)
     words = np.arange(len(corpus.vocabulary))
-    maps = {"c": words % 5, "a": words % 3}
+    maps = {CLASS: words % 5, "a": words % 3}
     dev = read_on(DEV, corpus.vocabulary)
-    return train_product(corpus, dev, maps, class_chains, word_chains, min_count)
+    return train_product(corpus, dev, maps, chains(*class_chains), chains(*word_chains), min_count)
 
 
 @pytest.mark.parametrize("min_count", [1, 3])
 def test_a_product_sums_to_one(min_count):
-    model = product(["c1 w1 c2", "a2+a3 w4", ""], ["w1 w2", "a1 a2", ""], min_count=min_count)
+    model = product(["c1 w1 c2", "a2 a3 w4", ""], ["w1 w2", "a1 a2", ""], min_count=min_count)
     assert_sums_to_one(model, TRAIN)
 
 
-def test_one_expert_at_exponent_one_is_kneser_ney():
+def test_one_expert_at_exponent_one_is_kneser_ney(monkeypatch):
     """With every word in one class, the evidence must multiply out to the chain's own estimate."""
+    monkeypatch.setattr(expert_counting, "_EVIDENCE_UNIT", 1 / 50)  # a toy's evidence is small
     corpus = read_corpus(TRAIN)
     # The unknown word is unseen. In a class of its own, it stays out of the second factor.
-    maps = {"c": np.arange(len(corpus.vocabulary)) > 0}
-    model = train_product(corpus, corpus, maps, [""], ["w1"])
+    maps = {CLASS: np.arange(len(corpus.vocabulary)) > 0}
+    model = train_product(corpus, corpus, maps, chains(""), chains("w1"))
     model.word_experts[0].coefficients[:] = [1, 0]
     bigram = train_ngram(corpus, order=2, vocabulary=corpus.vocabulary)
     for history in (["W0"], ["W3"], ["W17"]):
         ours, theirs = (distribution(each, history)[1:] for each in (model, bigram))
         # The two share out the uniform floor over vocabularies that differ by that one word.
         assert ours / ours.sum() == pytest.approx(theirs / theirs.sum(), rel=0.02)
+
+
+def test_counting_in_shards_gives_the_same_tree_and_much_the_same_model(monkeypatch):
+    both = ["w1 w2 w3", "a2 w1", ""]
+    whole = product(both, both, toy_text(3000))
+    monkeypatch.setattr(expert_counting, "SHARD_TOKENS", 5000)
+    sharded = product(both, both, toy_text(3000))
+    for factor in range(2):
+        for ours, theirs in zip(sharded.experts(factor), whole.experts(factor), strict=True):
+            assert [a.tolist() for a in ours.tree] == [a.tolist() for a in theirs.tree]
+    assert_sums_to_one(sharded, TRAIN)
+    assert perplexity(sharded, DEV).ppl == pytest.approx(perplexity(whole, DEV).ppl, rel=0.01)
 
 
 def test_whole_sentences_score_as_word_by_word():
@@ -83,9 +104,9 @@ def test_a_product_learns_from_a_word_that_a_trigram_cannot_see():
         return [f"{line.split()[0]} A B {line.split()[0]}" for line in toy_text(400, seed=seed)]
 
     corpus = read_corpus(text(0))
-    maps = {"c": np.arange(len(corpus.vocabulary)) % 5}
-    chains = ["w1 w2", "w3"]
-    model = train_product(corpus, read_on(text(1) * 20, corpus.vocabulary), maps, chains, chains)
+    maps = {CLASS: np.arange(len(corpus.vocabulary)) % 5}
+    both = chains("w1 w2", "w3")
+    model = train_product(corpus, read_on(text(1) * 20, corpus.vocabulary), maps, both, both)
     assert perplexity(model, text(2)).ppl < 0.7 * perplexity(train_ngram(corpus), text(2)).ppl
 
 

@@ -32,7 +32,7 @@ def test_models_come_back_bit_for_bit(name, tmp_path):
 def test_the_layout_is_the_documented_one(stored):
     data = stored.read_bytes()
     magic, version, size = struct.unpack_from("<8sII", data)
-    assert (magic, version) == (b"\x89BBOSLM\n", 1)
+    assert (magic, version) == (b"\x89BBOSLM\n", 2)
     assert data[-4:] == struct.pack("<I", zlib.crc32(data[:-4]))
     description, start = json.loads(data[16 : 16 + size]), -(-(16 + size) // 64) * 64
     entry = description["arrays"][description["model"]["log10_prob"]["$array"]]
@@ -58,7 +58,7 @@ def test_any_changed_or_missing_byte_is_noticed(stored):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b"\n\1\0\0\0", b"\n\2\0\0\0", "format version 2. Upgrade"),
+        (b"\n\2\0\0\0", b"\n\3\0\0\0", "format version 3. Upgrade"),
         (b'"ngram"', b'"os.x"', "damaged"),
         (b'"<f4"', b'"|O8"', "damaged"),
     ],

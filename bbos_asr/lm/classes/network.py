@@ -1,0 +1,195 @@
+"""A small feed-forward network that scores a product model's classes and words.
+
+    inputs  = the vectors of the nearest words side by side, then the sum of the further ones
+    gates, values, direct = inputs × first_layer + first_bias
+    summary = (max(gates, 0) × values) × second_layer + direct
+    a class's score = summary · its vector + its bias, and a word's likewise
+
+That is Bengio et al.'s model (2003) with a gated linear unit (Dauphin et al. 2017). A word has one
+vector, both to be read and to be predicted (Press and Wolf 2017).
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bbos_asr.kernel import Floats, Ints, vector_kernel
+from bbos_asr.lm.classes.choices import Partition
+from bbos_asr.lm.fields import Fields, array_field, check, check_range
+from bbos_asr.lm.ngram.trie import MAX_ORDER
+
+FAR_WEIGHT = np.float32(0.35)
+"""Of each further word in their sum, which is then about as long as one vector."""
+
+_ROWS_PER_PIECE = 512  # their activations stay in the processor's cache
+_CACHE_LINE_FLOATS = 16
+
+
+class Slots(NamedTuple):
+    """For each word of the history, latest first: where its vector goes among the inputs."""
+
+    start: Ints
+    width: Ints  # a word that stands further back gives only the head of its vector
+    weight: Floats
+
+    @classmethod
+    def of(cls, near_widths: list[int], far_words: int, width: int) -> Slots:
+        starts = np.cumsum([0, *near_widths]).tolist()
+        return cls(
+            np.array(starts[:-1] + starts[-1:] * far_words, np.int32),
+            np.array(near_widths + [width] * far_words, np.int32),
+            np.array([1] * len(near_widths) + [FAR_WEIGHT] * far_words, np.float32),
+        )
+
+    @property
+    def inputs(self) -> int:
+        return int((self.start.astype(np.int64) + self.width).max())
+
+
+class Weights(NamedTuple):
+    """float32 in memory, and float16 in the store."""
+
+    word_vectors: Floats  # (words + 1, width): the last is for `NOT_KNOWN`
+    word_bias: Floats
+    first_layer: Floats  # (inputs, 2 × hidden + width)
+    first_bias: Floats
+    second_layer: Floats  # (hidden, width)
+    class_vectors: Floats  # (width, classes)
+    class_bias: Floats
+
+
+class Network(NamedTuple):
+    slots: Slots
+    weights: Weights
+
+    def summaries(self, rows: Ints) -> Floats:
+        """The vector that stands for each window's history."""
+        weights = self.weights
+        hidden, width = weights.second_layer.shape
+        summaries = np.empty((len(rows), width), np.float32)
+        for first in range(0, len(rows), _ROWS_PER_PIECE):
+            piece = slice(first, first + _ROWS_PER_PIECE)
+            layer = self.inputs(rows[piece]) @ weights.first_layer
+            gated = np.empty((len(layer), hidden), np.float32)
+            apply_gates(layer, weights.first_bias, gated)
+            np.add(gated @ weights.second_layer, layer[:, 2 * hidden :], out=summaries[piece])
+        return summaries
+
+    def inputs(self, rows: Ints) -> Floats:
+        inputs = np.zeros((len(rows), len(self.weights.first_layer)), np.float32)
+        _gather(self.weights.word_vectors, self.slots, rows, inputs)
+        return inputs
+
+    def class_scores(self, summaries: Floats) -> Floats:
+        """(summaries, classes)."""
+        scores = summaries @ self.weights.class_vectors
+        scores += self.weights.class_bias
+        return scores
+
+    def word_scores(self, summaries: Floats, words: Ints, partition: Partition) -> Floats:
+        """The scores of each word's whole class, end to end. Quickest if sorted by class."""
+        scores = np.empty(partition.of_word.candidates[words].sum(), np.float32)
+        classes = partition.of_class.target[words]
+        _score_words(self.weights, partition, summaries, classes, scores)
+        return scores
+
+    def as_stored(self) -> Network:
+        """With the rounding of the store, so that saving changes no score."""
+        rounded = (aligned(array.astype(np.float16)) for array in self.weights)
+        return Network(self.slots, Weights(*rounded))
+
+    def to_fields(self) -> Fields:
+        halved = (array.astype(np.float16) for array in self.weights)
+        return {"slots": self.slots, "weights": Weights(*halved)}
+
+    @classmethod
+    def from_fields(cls, fields: Fields, words: int, classes: int) -> Network:
+        start = array_field(fields["slots"], "start", np.int32)
+        slots = Slots(
+            start,
+            array_field(fields["slots"], "width", np.int32, len(start)),
+            array_field(fields["slots"], "weight", np.float32, len(start)),
+        )
+        hidden, width = array_field(fields["weights"], "second_layer", np.float16, ndim=2).shape
+        check(0 < len(start) < MAX_ORDER and start.min() >= 0, "inputs")
+        check_range(slots.width, 0, width + 1, "inputs")
+
+        def stored(name: str, shape: tuple[int, ...]) -> Floats:
+            array = fields["weights"][name]
+            check(array.dtype == np.float16 and array.shape == shape, name)
+            array = aligned(array)  # NumPy checks float32 far sooner than float16
+            check(np.isfinite(array).all(), name)
+            return array
+
+        shapes = weight_shapes(words, classes, slots.inputs, hidden, width)
+        return cls(slots, Weights(**{name: stored(name, shapes[name]) for name in shapes}))
+
+
+def weight_shapes(
+    words: int, classes: int, inputs: int, hidden: int, width: int
+) -> dict[str, tuple[int, ...]]:
+    return {
+        "word_vectors": (words + 1, width),
+        "word_bias": (words,),
+        "first_layer": (inputs, 2 * hidden + width),
+        "first_bias": (2 * hidden + width,),
+        "second_layer": (hidden, width),
+        "class_vectors": (width, classes),
+        "class_bias": (classes,),
+    }
+
+
+def aligned(values: Floats) -> Floats:
+    """A float32 copy that starts on a cache line, so that no vector load straddles two."""
+    room = np.empty(values.size + _CACHE_LINE_FLOATS, np.float32)
+    first = -(room.ctypes.data // room.itemsize) % _CACHE_LINE_FLOATS
+    copy = room[first : first + values.size].reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
+@vector_kernel
+def apply_gates(layer: Floats, bias: Floats, gated: Floats) -> None:
+    """Add the bias to the first layer in place, and let its gates scale its values."""
+    hidden = gated.shape[1]
+    for row in range(len(layer)):
+        own, out = layer[row], gated[row]
+        for at in range(len(own)):
+            own[at] += bias[at]
+        values = own[hidden:]
+        for at in range(hidden):
+            out[at] = max(own[at], np.float32(0)) * values[at]
+
+
+@vector_kernel
+def add_scaled(target: Floats, scale: np.float32, source: Floats) -> None:
+    """Add `scale × source` to `target`, which may be the shorter."""
+    for at in range(len(target)):
+        target[at] += scale * source[at]
+
+
+@vector_kernel
+def _gather(vectors: Floats, slots: Slots, rows: Ints, inputs: Floats) -> None:
+    for row in range(len(rows)):
+        for slot, start in enumerate(slots.start):
+            own = inputs[row, start : start + slots.width[slot]]
+            add_scaled(own, slots.weight[slot], vectors[rows[row, 1 + slot]])
+
+
+@vector_kernel
+def _score_words(
+    weights: Weights, partition: Partition, summaries: Floats, classes: Ints, scores: Floats
+) -> None:
+    filled = 0
+    for row, own in enumerate(classes):
+        summary = summaries[row]
+        for word in partition.members[
+            partition.first_member[own] : partition.first_member[own + 1]
+        ]:
+            vector, score = weights.word_vectors[word], weights.word_bias[word]
+            for at in range(len(summary)):
+                score += summary[at] * vector[at]
+            scores[filled] = score
+            filled += 1
