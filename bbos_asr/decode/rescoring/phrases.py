@@ -28,8 +28,7 @@ from bbos_asr.lm.vocabulary import BOS, UNK, Vocabulary
 Phrase = tuple[str, ...]
 
 MAX_PHRASE_WORDS = 50
-_SHARE_OF_LISTED = 0.05  # of all words spoken, which the phrases divide among them
-_SHORTEST_LIST = 20  # so that a lone phrase is not expected in every other sentence
+_RIVAL_WORDS = 250  # a phrase is as likely as one word among these and the rest of its list
 _LEAST_GAIN = 1.0
 _GAIN_WITHOUT_A_MODEL = 4.0
 _RARE_WORD_COST = 14.0  # stands in where a model has no unknown word
@@ -99,7 +98,7 @@ def _gains(listed: Sequence[Phrase], model: LanguageModel | None) -> dict[Phrase
     if model is None:
         wanted = [_GAIN_WITHOUT_A_MODEL * (phrase in is_listed) for phrase in phrases]
     else:
-        fair_cost = math.log((len(listed) + _SHORTEST_LIST) / _SHARE_OF_LISTED)
+        fair_cost = math.log(len(listed) + _RIVAL_WORDS)
         wanted = (_costs_without_history(phrases, model) - fair_cost).tolist()
     gains: dict[Phrase, float] = {}
     for phrase, gain in zip(phrases, wanted, strict=True):

@@ -155,7 +155,7 @@ def _end_word(
         return
     ended["trace"] = _join(settings, buffers, trace, ended["trace"], ended["cost"] - cost, 0.0, 0)
     ended["cost"], ended["acoustic"], ended["look_ahead"] = cost, 0.0, 0.0
-    ended["history"] = state
+    ended["history"] = key_of(state, hypothesis["node"], entry) >> np.uint64(33)
 
 
 @inline

@@ -49,7 +49,7 @@ log = logging.getLogger(__name__)
 Key = TypeVar("Key")
 
 FRAME_SHIFT = 0.02  # seconds, as in wav2vec2, HuBERT and their kin
-DEFAULT_WEIGHTS = Weights(0.65, 0.5, {SPELLING: 0.6, LETTERS: -0.8})
+DEFAULT_WEIGHTS = Weights(0.65, 0.5, {SPELLING: 0.7, LETTERS: -0.8})
 """A compromise between speech like the acoustic model's own, and speech far from it."""
 
 _FRAMES_A_BATCH, _CELLS_A_BATCH = 1 << 14, 1 << 24

@@ -17,7 +17,7 @@ MAX_TOKEN_COST = 1000.0
 
 _CELLS_A_CHUNK = 1 << 22
 _SUM_TOLERANCE = 0.02  # of probabilities that were kept in half precision, or compressed
-_FRAMES_TO_JUDGE_BLANK, _LEAST_BLANK_SHARE, _USUAL_BLANK_SHARE = 100, 0.01, 0.3
+_FRAMES_TO_JUDGE_BLANK, _USUAL_BLANK_SHARE = 100, 0.3
 
 
 def frame_costs(matrix: ArrayLike, tokens: Tokens, name: str) -> Iterator[Floats]:
@@ -101,10 +101,11 @@ def _check_blank(costs: Floats, tokens: Tokens, name: str) -> None:
         return
     share = np.bincount(costs.argmin(axis=1), minlength=len(tokens)) / len(costs)
     commonest = int(share.argmax())
-    is_rare = share[tokens.blank] < _LEAST_BLANK_SHARE
+    # Some models fill a pause with separators, but none fills it with a letter.
+    is_rare = share[tokens.blank] < (share[commonest] / 2 if tokens.letters[commonest] else 0.01)
     if is_rare and share[commonest] > _USUAL_BLANK_SHARE and commonest in (0, len(tokens) - 1):
         raise InputError(
-            f"the blank {tokens.names[tokens.blank]!r} is hardly ever the likeliest token of "
+            f"the blank {tokens.names[tokens.blank]!r} is seldom the likeliest token of "
             f"{name}, while column {commonest} is in {share[commonest]:.0%} of its frames. "
             "List the tokens in the order of the columns, or name the blank with --blank."
         )

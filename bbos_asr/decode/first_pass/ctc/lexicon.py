@@ -22,7 +22,8 @@ from bbos_asr.decode.first_pass.ctc.tokens import ALWAYS, SOMETIMES, Tokens
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, read_lines, split_words
 from bbos_asr.kernel import Ints, tight_kernel
-from bbos_asr.lm.vocabulary import RESERVED
+from bbos_asr.lm.subwords import subword_kind
+from bbos_asr.lm.vocabulary import RESERVED, Vocabulary
 from bbos_asr.text.prose import case_folding
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,7 @@ def build_lexicon(
     """Spell `words`, which begin with the reserved ones, in `tokens`."""
     ordinary = words[FIRST_ENTRY:]
     if pronunciations is None:
+        _check_whole_words(words, tokens)
         tokens = _in_the_alphabet_of(ordinary, tokens)
         alphabet = set("".join(tokens.letters))
         entries = [(word, i) for i, word in enumerate(words) if alphabet.issuperset(word)]
@@ -103,6 +105,17 @@ def read_pronunciations(path: StrPath) -> dict[str, list[list[str]]]:
             raise InputError(f"{word[:40]} has no tokens after it. Add them.", path, number)
         pronunciations.setdefault(re.sub(r"(?<=.)\(\d+\)$", "", word), []).append(phones)
     return pronunciations
+
+
+def _check_whole_words(words: Sequence[str], tokens: Tokens) -> None:
+    """A model of characters serves only where any token may begin a word."""
+    kind = subword_kind(Vocabulary(words))
+    is_unspaced = 2 * tokens.starts_word.count(SOMETIMES) > len(tokens)
+    if kind is not None and not (kind == "single characters" and is_unspaced):
+        raise InputError(
+            f"the LM holds {kind}, not words. Give a model of words, as `bbos-asr train` makes: "
+            "it works with any tokens."
+        )
 
 
 def _in_the_alphabet_of(words: Sequence[str], tokens: Tokens) -> Tokens:

@@ -20,7 +20,7 @@ HYPOTHESIS = np.dtype(
         ("node", np.int32),  # in the lexicon tree, or ~i for prefix i of an unknown word
         ("token", np.int32),  # of the last frame, which may be the blank
         ("trace", np.int32),  # how it came to the start of its word
-        ("history", np.int32),  # the grammar's state there
+        ("history", np.int32),  # a hash of the grammar's state there, and of the word before
         ("first_frame", np.int32),  # of its word's letters
         ("stop_frame", np.int32),
     ]
