@@ -180,15 +180,3 @@ def for_ranges(
         return
     pieces = range(start, stop, step)
     deque(thread_map(lambda first: function(first, min(first + step, stop)), pieces), maxlen=0)
-
-
-def read_ahead(items: Iterator[Shard]) -> Iterator[Shard]:
-    """Yield `items`, fetching the next on a thread meanwhile. No item may be None."""
-    if available_cores() == 1:
-        yield from items
-        return
-    with ThreadPoolExecutor(1) as executor:
-        upcoming = executor.submit(next, items, None)
-        while (item := upcoming.result()) is not None:
-            upcoming = executor.submit(next, items, None)
-            yield item

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from bbos_asr import parallel
-from bbos_asr.parallel import Workers, available_cores, limit_cores, read_ahead, thread_map
+from bbos_asr.parallel import Workers, available_cores, limit_cores, thread_map
 from tests.lm.references import save_lines, toy_text
 
 
@@ -43,11 +43,6 @@ def test_an_abandoned_map_ends(many_cores):
         results = thread_map(abs, range(100))
         assert next(results) == 0
         results.close()
-
-
-def test_one_core_reads_nothing_ahead_on_a_thread():
-    with limit_cores(1):
-        assert set(read_ahead(threading.get_ident() for _ in range(3))) == {threading.get_ident()}
 
 
 def test_a_worker_process_uses_one_core():

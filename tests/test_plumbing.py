@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from bbos_asr.arrays.workspace import Workspace
-from bbos_asr.errors import BbosError, InputError
+from bbos_asr.errors import InputError
 from bbos_asr.io.files import atomic_path, open_bytes, read_lines, write_bytes, write_text
-from bbos_asr.parallel import Workers, for_ranges, read_ahead
+from bbos_asr.parallel import Workers, for_ranges
 from tests.lm.references import save_lines, toy_text
 
 COMMAND = [sys.executable, "-m", "bbos_asr"]
@@ -208,14 +208,3 @@ def test_ranges_cover_everything_once():
     visits = np.zeros(100, int)
     for_ranges(lambda first, stop: np.add.at(visits, np.arange(first, stop), 1), 3, 98, step=7)
     assert visits.tolist() == [0] * 3 + [1] * 95 + [0] * 2
-
-
-def test_reading_ahead_keeps_items_and_errors_in_order():
-    def items():
-        yield from range(3)
-        raise BbosError("late")
-
-    seen = []
-    with pytest.raises(BbosError, match="late"):
-        seen.extend(read_ahead(items()))
-    assert seen == [0, 1, 2]

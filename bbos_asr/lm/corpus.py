@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,14 +25,14 @@ from bbos_asr.lm.vocabulary import (
     Vocabulary,
     sorted_vocabulary,
 )
-from bbos_asr.parallel import for_ranges, read_ahead
+from bbos_asr.parallel import for_ranges, thread_map
 from bbos_asr.progress import track
 from bbos_asr.text.blocks import Block, read_blocks
 from bbos_asr.text.normalizer import Normalize, Normalizer
 from bbos_asr.text.prose import is_formatted, letter_case
 from bbos_asr.text.reading import blocks_of, text_blocks
 from bbos_asr.text.scan import NEWLINE, skip_blanks, word_end
-from bbos_asr.text.spellings import SpellingTable, add_word, grown, spelling_table
+from bbos_asr.text.spellings import SpellingTable, add_word, grown, merged, spelling_table
 
 log = logging.getLogger(__name__)
 
@@ -241,34 +242,52 @@ def read_on(text: Text, vocabulary: Vocabulary, workspace: Workspace | None = No
     return mapped
 
 
+class _Piece(NamedTuple):
+    """One block's sentences, on a table of its own words."""
+
+    tokens: Ints
+    table: SpellingTable
+    breaks: Ints  # the number of tokens before each blank line
+
+
 def _read(blocks: Iterator[Block], name: str, workspace: Workspace) -> Corpus:
+    """Blocks are read apart, on threads. Words still get their ids in the order of the text."""
     table = spelling_table(RESERVED, 1 << 14, 1 << 20)
     tokens = workspace.zeros(1 << 24, np.int32)
     size = 0
     breaks = []
-    for block in track(read_ahead(blocks), f"Blocks of {name}"):
-        most = size + 2 * block.stop + 2  # "a\n" makes three tokens of two bytes
-        if most > len(tokens):
-            larger = workspace.zeros(2 * most, np.int32)
+    for piece in track(thread_map(_read_block, blocks), f"Blocks of {name}"):
+        stop = size + len(piece.tokens)
+        if stop > MAX_TOKENS:
+            raise InputError(f"a text may hold {MAX_TOKENS:,} tokens. Split it, and mix.", name)
+        if stop > len(tokens):
+            larger = workspace.zeros(2 * stop, np.int32)
             larger[:size] = tokens[:size]
             tokens = larger
-        at = 0
-        while True:
-            blank_lines = np.empty(block.lines, np.int64)
-            at, size, found = _tokenise(
-                table, block.array, at, block.stop, tokens, size, blank_lines
-            )
-            breaks.append(blank_lines[:found].copy())
-            if at == block.stop:
-                break
-            table = grown(table, block.stop)
-        if size > MAX_TOKENS:
-            raise InputError(f"a text may hold {MAX_TOKENS:,} tokens. Split it, and mix.", name)
+        table, new_ids = merged(table, piece.table)
+        new_ids.take(piece.tokens, out=tokens[size:stop], mode="clip")
+        breaks.append(size + piece.breaks)
+        size = stop
     if size == 0:
         raise InputError("the text is empty. Give one sentence a line.", name, 1)
     starts = _sentences_at(tokens[:size], np.concatenate(breaks))
     corpus = Corpus(tokens[:size], Vocabulary(table.words), name, document_starts=starts)
     return replace(corpus, is_prose=is_formatted(corpus.sample()))
+
+
+def _read_block(block: Block) -> _Piece:
+    table = spelling_table(RESERVED, 1 << 13, 1 << 18)
+    tokens = np.empty(2 * block.stop + 2, np.int32)  # "a\n" makes three tokens of two bytes
+    breaks = np.empty(block.lines, np.int64)
+    at = size = blank_lines = 0
+    while True:
+        at, size, found = _tokenise(
+            table, block.array, at, block.stop, tokens, size, breaks[blank_lines:]
+        )
+        blank_lines += found
+        if at == block.stop:
+            return _Piece(tokens[:size], table, breaks[:blank_lines])
+        table = grown(table, block.stop)
 
 
 def _sentences_at(tokens: Ints, offsets: Ints) -> Ints:

@@ -47,6 +47,15 @@ def grown(table: SpellingTable, spare_bytes: int) -> SpellingTable:
     return _table_of(table.spellings, table.offsets[: words + 1], spare_words, spare_bytes)
 
 
+def merged(table: SpellingTable, other: SpellingTable) -> tuple[SpellingTable, Ints]:
+    """`table`, or a roomier copy, with the words of `other` added; and their ids in it."""
+    offsets = other.offsets[: other.size[0] + 1]
+    ids = np.empty(other.size[0], np.int32)
+    while not _add_all(table, other.spellings, offsets, ids):
+        table = grown(table, int(offsets[-1]))
+    return table, ids
+
+
 def _table_of(text: Bytes, offsets: Ints, spare_words: int, spare_bytes: int) -> SpellingTable:
     if (words := len(offsets) - 1) > MAX_WORDS:
         raise InputError(f"the input may hold {MAX_WORDS:,} distinct words. Is it text?")
@@ -58,7 +67,7 @@ def _table_of(text: Bytes, offsets: Ints, spare_words: int, spare_bytes: int) ->
         offsets=np.zeros(most_words + 1, np.int64),
         size=np.zeros(1, np.int64),
     )
-    _add_all(table, text, offsets)
+    _add_all(table, text, offsets, np.empty(words, np.int32))
     return table
 
 
@@ -138,7 +147,10 @@ def add_word(table: SpellingTable, data: Bytes, start: int, end: int) -> int:
 
 
 @tight_kernel
-def _add_all(table: SpellingTable, text: Bytes, offsets: Ints) -> None:
-    """Add words as `spell` gives them. The table has room for them."""
-    for word in range(len(offsets) - 1):
-        add_word(table, text, offsets[word], word_end(text, offsets[word]))
+def _add_all(table: SpellingTable, text: Bytes, offsets: Ints, ids: Ints) -> bool:
+    """Add words as `spell` gives them, and note their ids. Returns whether all had room."""
+    for word in range(len(ids)):
+        ids[word] = add_word(table, text, offsets[word], word_end(text, offsets[word]))
+        if ids[word] < 0:
+            return False
+    return True

@@ -82,6 +82,14 @@ def test_training_transcripts_as_lm_text(discs, tmp_path):
     assert train | dev == spoken - {"<NOISE> CHAPTER ONE"}
 
 
+def test_another_vocabulary_stands_in_only_when_asked_for(discs, tmp_path):
+    with pytest.raises(InputError, match=r"no wlist64o\.nvp"):
+        prepare_wsj(discs, tmp_path, [], lm_text="newspaper", word_list="wlist64o")
+    prepare_wsj(discs, tmp_path, [], lm_text="newspaper", word_list="commonest")
+    said = set(" ".join(lines(tmp_path / "lm/train.txt")).split())
+    assert set(lines(tmp_path / "lm/vocab.txt")) == said
+
+
 @pytest.mark.parametrize("disc", ["11-13.1", "11-14.1", "13-33.1", "13-34.1"])
 def test_a_missing_disc_is_named(discs, disc):
     shutil.rmtree(discs[disc[1] == "3"] / disc)

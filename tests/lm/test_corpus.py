@@ -149,6 +149,12 @@ def test_a_bad_count_file_is_refused(text, message, bbos, tmp_path):
     assert f"{path}{message}" in bbos("train", "kn", path, *options, fails=True).stderr
 
 
+def test_a_memory_cap_that_counts_would_not_keep_is_refused(bbos, tmp_path):
+    counts = save_lines(tmp_path / "counts", ["A\t1", "</s>\t1"])
+    options = ["--counts", "--order", 1, "--memory", "1G", "-o", tmp_path / "lm"]
+    assert "Leave out --memory" in bbos("train", "kn", counts, *options, fails=True).stderr
+
+
 def test_perplexity_by_hand(toy_arpa, bbos, tmp_path):
     text = save_lines(tmp_path / "text", ["A ÉTÉ", "ÉTÉ OTHER"])
     first = [-0.2, -0.15, -0.05]

@@ -107,6 +107,7 @@ def test_a_mixture_of_closed_models_is_closed(as_arpa, tmp_path):
     ("options", "message"),
     [
         ([], "either --dev or --weights"),
+        (["--weights", "1,1", "--optimiser", "em"], "tunes on --dev"),
         (["--weights", "1"], "as many weights"),
         (["--weights", "1,-1"], "negative"),
         (["--weights", "0,0"], "all zero"),

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from bbos_asr.cli._options import (
     INPUT_FILE,
@@ -103,6 +104,11 @@ def train_and_save(text: str, counts: bool, output: str, **options: Any) -> None
     from bbos_asr.arrays.workspace import Workspace
     from bbos_asr.lm import save_model, train_ngram
 
+    given_memory = click.get_current_context().get_parameter_source("memory_bytes")
+    if counts and (given_memory != ParameterSource.DEFAULT or options["workers"].scheduler):
+        raise click.UsageError(
+            "a count file is read in memory, on this machine. Leave out --memory and --scheduler."
+        )
     source: dict[str, Any] = {"count_file" if counts else "text": text}
     model = train_ngram(**source, **options)
     with Workspace(options["memory_bytes"]):  # saving reads the scratch files in again

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bbos_asr.arrays.sorting import rank_pairs
 from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
@@ -13,6 +15,9 @@ from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel, Scorer
 from bbos_asr.lm.ngram.trie import MAX_ORDER, ROOT, Trie, find_child, find_children, longest_ngrams
 from bbos_asr.lm.vocabulary import BOS, UNK, Vocabulary
 from bbos_asr.parallel import for_ranges
+
+# From a history to a word: the n-gram and its probability, or -1 and the history's back-off weight.
+_STEP = np.dtype([("node", np.int32), ("log10_weight", np.float32)])
 
 
 @dataclass(eq=False, repr=False)
@@ -68,9 +73,11 @@ class NgramModel(LanguageModel):
             histories = np.roll(nodes, 1)
             histories[starts] = -1
             # Sorted, the searches repeat none and walk through the model's memory in order.
-            *distinct, rank = rank_pairs(histories, tokens)
-            nodes = np.append(find_children(self.trie, *distinct), np.int32(-1)).take(rank)
-            _lengthen(self.log10_prob, self.log10_backoff, histories, nodes, log10_probs)
+            distinct = rank_pairs(histories, tokens)
+            found = find_children(self.trie, distinct.major, distinct.minor)
+            steps = np.empty(len(found) + 1, _STEP)
+            _describe_steps(self.log10_prob, self.log10_backoff, distinct.major, found, steps)
+            _lengthen(steps, distinct.rank, nodes, log10_probs)
         log10_probs[starts] = 0.0
         return log10_probs
 
@@ -183,11 +190,22 @@ def _advance(
 
 
 @tight_kernel
-def _lengthen(
-    log10_prob: Floats, log10_backoff: Floats, histories: Ints, nodes: Ints, out: Floats
+def _describe_steps(
+    log10_prob: Floats, log10_backoff: Floats, histories: Ints, nodes: Ints, steps: NDArray[Any]
 ) -> None:
-    """Take the longer n-gram's probability where there is one, and else pay for backing off."""
+    """Fill in a step for each history and node. The last is for tokens without a history."""
     for at, node in enumerate(nodes):
-        backed_off = out[at] + log10_backoff[max(histories[at], 0)] * (histories[at] >= 0)
-        own = log10_prob[max(node, 0)]
-        out[at] = own if node >= 0 else backed_off
+        own, backoff = log10_prob[max(node, 0)], log10_backoff[histories[at]]
+        steps[at]["node"] = node
+        steps[at]["log10_weight"] = own if node >= 0 else backoff
+    steps[-1]["node"] = -1
+    steps[-1]["log10_weight"] = 0.0
+
+
+@tight_kernel
+def _lengthen(steps: NDArray[Any], step_of_token: Ints, nodes: Ints, log10_probs: Floats) -> None:
+    """Take the longer n-gram's probability where there is one, and else pay for backing off."""
+    for at in range(len(nodes)):
+        step = steps[step_of_token[at]]
+        nodes[at] = step["node"]
+        log10_probs[at] = step["log10_weight"] + log10_probs[at] * (step["node"] < 0)
