@@ -53,7 +53,7 @@ def _inputs(tmp_path, monkeypatch, bbos):
         ("convert list --to nbest -n 100001 -o out", "100,000 hypotheses"),
         ("rescore chain --oracle chain.ref -o out", "too large to align"),
         ("rescore chain --mbr -o out", "too large to align"),
-        ("rescore chain --ctm -o out", "too large to align"),
+        ("rescore chain --ctm --frame-shift 0.01 -o out", "too large to align"),
         ("combine chain chain -o out", "too large to align"),
     ],
 )

@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -20,6 +21,8 @@ from bbos_asr.io.scratch import scratch_folder
 StrPath = str | os.PathLike[str]
 
 MAX_LINE_BYTES = 1 << 28
+_BLOCK_CHARACTERS = 1 << 18
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 LINE_TOO_LONG = f"a line may hold {MAX_LINE_BYTES >> 20} MiB. Check the file, or split the line."
 NOT_UTF8 = "this is not UTF-8 text. Save it as UTF-8, or convert it with iconv."
 
@@ -66,16 +69,30 @@ def open_bytes(path: StrPath) -> Iterator[io.BufferedReader]:
 
 def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
     """Yield the number and stripped text of each line that is not blank."""
+    for first_number, lines in read_line_blocks(path):
+        yield from compress(enumerate(lines, first_number), lines)
+
+
+def read_line_blocks(path: StrPath) -> Iterator[tuple[int, list[str]]]:
+    """Yield many stripped lines at a time, blank ones too, after the number of the first."""
     with open_bytes(path) as stream:
         text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
-        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
-            if len(line) == MAX_LINE_BYTES:
-                raise InputError(LINE_TOO_LONG, path, number)
-            if "\0" in line or not (line.isascii() or _is_unicode(line)):
-                raise InputError(NOT_UTF8, path, number)
+        number = 1
+        while block := text.read(min(_BLOCK_CHARACTERS, MAX_LINE_BYTES)):
+            room = MAX_LINE_BYTES - (len(block) - block.rfind("\n") - 1)
+            rest = text.readline(room)
+            if len(rest) == room:
+                raise InputError(LINE_TOO_LONG, path, number + block.count("\n"))
+            block += rest
+            fault = _NOT_TEXT.search(block) if "\0" in block or not block.isascii() else None
+            lines = block.removesuffix("\n").split("\n")
+            if fault:  # a reader may stop before it
+                lines = lines[: block.count("\n", 0, fault.start())]
             # Files that were joined with `cat` keep a byte order mark at each seam.
-            if stripped := line.strip(" \t\n\r\f\v\ufeff"):
-                yield number, stripped
+            yield number, [line.strip(" \t\r\f\v\ufeff") for line in lines]
+            number += len(lines)
+            if fault:
+                raise InputError(NOT_UTF8, path, number)
 
 
 def rest_of_line(stream: BinaryIO, piece: bytes | bytearray) -> bytes | None:
@@ -83,10 +100,6 @@ def rest_of_line(stream: BinaryIO, piece: bytes | bytearray) -> bytes | None:
     room = MAX_LINE_BYTES - (len(piece) - piece.rfind(b"\n") - 1)
     rest = stream.readline(room)
     return None if len(rest) == room else rest
-
-
-def _is_unicode(line: str) -> bool:
-    return re.search("[\udc80-\udcff]", line) is None
 
 
 @contextmanager

@@ -23,11 +23,12 @@ def subword_kind(vocabulary: Vocabulary) -> str | None:
         if min(words) >= chr(_NEMO_FIRST_CODE) and not all(map(str.isprintable, words)):
             return "NeMo's subword tokens, each written as one character"
         return "single characters"
+    text = "\n".join(["", *words, ""])
     marked = {
-        "SentencePiece's subword pieces": sum(word.startswith("▁") for word in words),
-        "byte-level subword pieces": sum(word.startswith("Ġ") for word in words),
-        "WordPiece's subword pieces": sum(word.startswith("##") for word in words),
-        "subword-nmt's subword pieces": sum(word.endswith("@@") for word in words),
+        "SentencePiece's subword pieces": text.count("\n▁"),
+        "byte-level subword pieces": text.count("\nĠ"),
+        "WordPiece's subword pieces": text.count("\n##"),
+        "subword-nmt's subword pieces": text.count("@@\n"),
     }
     kind = max(marked, key=marked.__getitem__)
     return kind if marked[kind] >= _LEAST_MARKED_SHARE * len(words) else None

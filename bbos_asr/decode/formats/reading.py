@@ -130,8 +130,8 @@ def _read_folder(folder: Path, table: SymbolTable) -> Iterator[Lattices]:
         return
     for pattern in ("*best_recog", "output.*/*best_recog", "logdir/output.*/*best_recog"):
         if ranks := sorted(folder.glob(pattern), key=_natural_order):
-            for job, folders in groupby(ranks, lambda rank: rank.parent):
-                yield from lists.make_lists(lists.read_espnet(list(folders)), table, str(job))
+            for _, folders in groupby(ranks, lambda rank: rank.parent):
+                yield from lists.read_espnet(list(folders), table)
             return
     if kaldi_files := lists.kaldi_list_files(folder):
         yield from lists.read_kaldi_lists(kaldi_files, table)

@@ -196,12 +196,26 @@ class Lattices:
 
 
 def chains(owner: Ints, first_step: Ints, graphs: int) -> Layout:
-    """Lay out lists: path i has the arcs from `first_step[i]`, and is in list `owner[i]`."""
-    source = graphs + np.arange(first_step[-1])
-    target = source + 1
-    source[first_step[:-1]] = owner
-    target[first_step[1:] - 1] = END
-    return sort_arcs(np.arange(graphs), source, target)
+    """Lay out lists: path i has the arcs from `first_step[i]`, and is in list `owner[i]`.
+
+    The paths come list after list, and no list is empty.
+    """
+    steps = np.arange(first_step[-1])
+    is_first = np.zeros(len(steps), np.bool_)
+    is_first[first_step[:-1]] = True
+    # A list's nodes are its start, one before each step that is no path's first, and its end.
+    paths_before = np.searchsorted(owner, np.arange(graphs + 1))
+    first_node = offsets(np.diff(first_step[paths_before]) - np.diff(paths_before) + 2)
+    target = steps + np.repeat(1 + 2 * owner - np.arange(len(owner)), np.diff(first_step))
+    target[first_step[1:] - 1] = first_node[owner + 1] - 1
+    degree = np.ones(first_node[-1], np.int64)
+    degree[first_node[:-1]], degree[first_node[1:] - 1] = np.diff(paths_before), 0
+    first_arc = offsets(degree)
+    leaves_start = np.zeros(len(steps), np.bool_)
+    leaves_start[spans(first_arc[first_node[:-1]], np.diff(paths_before))] = True
+    order = np.empty(len(steps), np.int64)
+    order[leaves_start], order[~leaves_start] = first_step[:-1], steps[~is_first]
+    return Layout(first_node, first_arc, target[order], order, np.zeros(graphs, np.bool_))
 
 
 def split_arcs(source: Ints, target: Ints, pieces: Ints, free_node: int) -> tuple[Ints, Ints]:

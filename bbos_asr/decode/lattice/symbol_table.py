@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse, repeat
 
 import numpy as np
 
@@ -74,12 +75,12 @@ class SymbolTable:
 
     def from_spellings(self, word: Ints, spellings: Sequence[str]) -> tuple[Ints, list[str], Ints]:
         """The same for arcs whose `word` is an index into `spellings`, or `FINAL`."""
-        for spelling in spellings:
-            if spelling not in self.symbols and spelling not in MARKERS:
+        for spelling in filterfalse(self.symbols.__contains__, spellings):
+            if spelling not in MARKERS:
                 self.symbols[spelling] = self._next_label
                 self._next_label += 1
                 self.added.append(spelling)
-        return _without_markers(word, spellings, [self.symbols.get(s, 0) for s in spellings])
+        return _without_markers(word, spellings, list(map(self.symbols.get, spellings, repeat(0))))
 
 
 def _without_markers(

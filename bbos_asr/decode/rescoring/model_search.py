@@ -9,16 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Arcs, Lattices
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, EPSILON, FINAL, GRAPH, LM, Arcs, Lattices
 from bbos_asr.decode.lattice.topology import END, sort_arcs
 from bbos_asr.decode.lattice.weights import Weights
 from bbos_asr.decode.rescoring.expansion import Expansion, expand
 from bbos_asr.decode.rescoring.k2_engine import K2Engine
 from bbos_asr.decode.rescoring.lm_product import REFUSED, LmProduct, Term
 from bbos_asr.decode.rescoring.stage import Notes, Stage
-from bbos_asr.decode.search.paths import best_paths
+from bbos_asr.decode.search.paths import best_paths, list_entries
 from bbos_asr.kernel import Mask
-from bbos_asr.lm.vocabulary import UNK
+from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10
+from bbos_asr.lm.vocabulary import BOS, EOS, UNK
 
 MAX_ARCS_EXACT, MAX_ARCS_INEXACT = 2_000_000, 200_000
 INEXACT_BEAM = 6.0
@@ -59,6 +60,8 @@ class ModelSearch:
             terms += own_terms
         if not terms:
             return prepared, Notes()
+        if (scored := self._along_entries(prepared, terms)) is not None:
+            return scored, _notes(lattices, terms)
         product = LmProduct(terms)
         expansion = self._expand(prepared, product, weights)
         layout = sort_arcs(expansion.start, expansion.source, expansion.target)
@@ -69,11 +72,34 @@ class ModelSearch:
                 arcs.costs[GRAPH] -= cost
             else:
                 arcs.costs[term.column] = cost
-        notes = _notes(lattices, terms, expansion, layout.pathless)
+        notes = _notes(lattices, terms, np.flatnonzero(layout.pathless).tolist())
+        notes.arcs_outside_beam = expansion.beamed_arcs
+        notes.capped = [lattices.ids[i] for i in np.flatnonzero(expansion.capped)]
         if layout.pathless.any():
             expanded = _with_first_pass(lattices, expansion, arcs, layout.pathless)
             return expanded.with_origin(prepared.origin), notes
         return prepared.with_layout(layout, arcs), notes
+
+    def _along_entries(self, lists: Lattices, terms: Sequence[Term]) -> Lattices | None:
+        """Lists under new back-off models, which score whole sentences faster than a sweep can.
+
+        None for anything else, and where a word is skipped or ruled out.
+        """
+        is_plain = all(t.column and t.model.has_few_states and t.word_ids.min() >= 0 for t in terms)
+        if not (lists.are_lists and is_plain) or self.k2:
+            return None
+        entries, costs = list_entries(lists), dict(lists.arcs.costs)
+        scored = entries.arcs[lists.arcs.word[entries.arcs] != EPSILON]
+        word = lists.arcs.word[scored]
+        starts = np.append(0, np.flatnonzero(word == FINAL)[:-1] + 1)
+        for term in terms:
+            tokens = np.insert(np.append(term.word_ids, EOS)[word], starts, BOS)
+            log10_probs = term.model.log10_probs(tokens)[tokens != BOS]
+            if not (log10_probs > IMPOSSIBLE_LOG10_PROB).all():
+                return None
+            cost = costs[str(term.column)] = np.zeros(len(lists.arcs))
+            cost[scored] = -LN10 * log10_probs
+        return lists.with_costs(costs)
 
     def _expand(self, lattices: Lattices, product: LmProduct, weights: Weights) -> Expansion:
         # The sweep adds the models' costs unscaled, so the rest is divided by the LM weight.
@@ -88,7 +114,7 @@ class ModelSearch:
         return self.k2.intersect(lattices, product, cost, expansion) if self.k2 else expansion
 
 
-def _notes(lattices: Lattices, terms: Sequence[Term], expansion: Expansion, failed: Mask) -> Notes:
+def _notes(lattices: Lattices, terms: Sequence[Term], failed: Sequence[int] = ()) -> Notes:
     words, is_word = np.array(lattices.words, object), lattices.labels > 0
     unknown, refused, not_in_old_lm = np.zeros((3, len(words)), np.bool_)
     for term in terms:
@@ -99,14 +125,12 @@ def _notes(lattices: Lattices, terms: Sequence[Term], expansion: Expansion, fail
             refused |= is_refused
             unknown |= is_refused | (is_word & (term.word_ids == UNK))
     notes = Notes(
-        arcs_outside_beam=expansion.beamed_arcs,
-        capped=[lattices.ids[i] for i in np.flatnonzero(expansion.capped)],
         unknown_words=set(words[unknown]),
         refused_words=set(words[refused]),
         not_in_old_lm=set(words[not_in_old_lm]),
     )
     at_fault, arc_offsets = refused | not_in_old_lm, lattices.arc_offsets
-    for i in np.flatnonzero(failed):
+    for i in failed:
         used = np.unique(lattices.arcs.word[arc_offsets[i] : arc_offsets[i + 1]].clip(0))
         notes.kept_first_pass[lattices.ids[i]] = words[used[at_fault[used]]].tolist()
     return notes

@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,8 +89,11 @@ def test_a_weight_stays_near_its_start_where_the_errors_are_flat(here):
     here({"new": unigram(A=-0.5, B=-2, unk=-2)})
     tune = Development("table", "ref")
     result = rescore("table", "out", Rescorer("new"), lm_weight=1, tune=tune)
-    assert ["X"] not in read_hypotheses(result.hypotheses).values()
-    assert result.weights.columns["oov"] < 3.5
+    closed = rescore("table", "refusing", Rescorer("new", refuse_oov=True), lm_weight=1)
+    assert count_errors(result.hypotheses, Path("ref")) <= count_errors(
+        closed.hypotheses, Path("ref")
+    )
+    assert 1 < result.weights.columns["oov"] < 3.5
 
 
 def test_espnets_own_references_serve_as_the_oracles(bbos, here):

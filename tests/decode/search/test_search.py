@@ -1,6 +1,7 @@
 """Searches and the expansion, against enumerating every path of small random lattices."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from bbos_asr.decode import Rescorer, Weights, best_paths, nbest_paths, oracle_paths, timed_words
 from bbos_asr.decode.rescoring.lm_product import MERGE_WORDS
 from bbos_asr.decode.search.paths import prune
+from bbos_asr.lm import train_ngram
 from tests.decode import toys
 from tests.decode.toys import ToyModel, all_paths, assert_same_paths, batches, load, toy_paths
 
@@ -151,3 +153,13 @@ def test_least_risk_is_no_single_path(scratch):
         timed = timed_words(lattices, cost, minimise_risk=minimise_risk)["utt0"]
         assert [each.word for each in timed] == list(words)
         assert np.allclose([t[1:] for t in timed], [(0, 10, 0.7), (10, 20, 0.7), (20, 30, last)])
+
+
+@given(batches)
+def test_back_off_models_score_lists_as_they_score_lattices(scratch, graphs):
+    lattices, model = load(graphs, scratch), train_ngram(["A B A C", "B B A", "C A"])
+    lists = nbest_paths(lattices, WEIGHTS.cost(lattices.arcs), 8).as_lists()
+    rescorer, weights = Rescorer([model], graph_costs="keep"), Weights(1, 0, {"lm1": 1, "oov": 2})
+    both = [rescorer(each, weights)[0] for each in (lists, replace(lists, are_lists=False))]
+    for i in range(len(graphs)):
+        assert_same_paths(*(all_paths(each, i, weights.graph_cost(each.arcs)) for each in both))

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from bbos_asr.decode.formats.lists import lines
-from bbos_asr.decode.formats.lists.building import make_lists
+from bbos_asr.decode.formats.lists.building import Entries, lists_from_pieces, make_lists
 from bbos_asr.decode.formats.lists.json_lists import looks_like_json_lists, read_json_lists
 from bbos_asr.decode.formats.lists.table import (
     is_table_header,
@@ -21,13 +21,12 @@ from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.decode.lattice.weights import Weights
 
 _READERS = {
-    "table": read_table,
     "json": read_json_lists,
     "moses": lines.read_moses,
     "srilm": lines.read_srilm,
     "nemo": lines.read_nemo_beams,
 }
-KINDS = tuple(_READERS)
+KINDS = ("table", *_READERS)
 """The surest marks come first. Of a folder that has several kinds, the first is read."""
 
 
@@ -49,13 +48,13 @@ def read_list_files(paths: Sequence[str], kind: str, table: SymbolTable) -> Iter
     if kind == "table":
         system = system_of_tables(read_table(path, quiet=True) for path in paths)
         for path in paths:
-            yield from make_lists(read_table(path), table, path, system=system)
+            yield from lists_from_pieces(read_table(path), table, path, system)
         return
     name = paths[0] if len(paths) == 1 else str(Path(paths[0]).parent)
     hypotheses = chain.from_iterable(map(_READERS[kind], paths))
     if kind == "json":  # whose scores may be named as a table's columns are
-        rows = list(hypotheses)
-        yield from make_lists(rows, table, name, system=system_of_tables([rows]))
+        pieces = [Entries.of(list(hypotheses))]
+        yield from lists_from_pieces(pieces, table, name, system_of_tables([pieces]))
     elif kind == "srilm":
         yield from map(_as_srilm_weighs, make_lists(hypotheses, table, name, system=System.HYBRID))
     else:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, count
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.decode.formats.lists.building import Hypothesis, finite_number, make_lists
+from bbos_asr.decode.formats.lists.building import Entries, finite_numbers, lists_from_pieces
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, Lattices
 from bbos_asr.decode.lattice.origin import System
 from bbos_asr.decode.lattice.symbol_table import SymbolTable
 from bbos_asr.decode.search.paths import list_entries
 from bbos_asr.errors import InputError
-from bbos_asr.io.files import read_lines, split_words
+from bbos_asr.io.files import read_line_blocks
 
-_SCORE = re.compile(r"(?:tensor\(\[?)?([^,\])]*)(?:[,\])].*)?")
+_TENSOR = re.compile(r"tensor\(\[?|\]?(?:, [^\n]*)?\)")  # what torch prints around a number
 _KALDI_FILES = {
     "text": ("words_text", "text", "words", "trans"),
     ACOUSTIC: ("acwt", "ac_cost"),
@@ -24,51 +26,68 @@ _KALDI_FILES = {
 }
 
 
-def _by_key(path: Path) -> dict[str, tuple[int, str]]:
-    """The line number and the rest of each line of a Kaldi-style table."""
-    rows: dict[str, tuple[int, str]] = {}
-    for number, line in read_lines(path):
-        key = next(iter(split_words(line[:4096])), "_")
-        if key in rows:
-            raise InputError(f"duplicate utterance id {key}. Keep one of its lines.", path, number)
-        rows[key] = number, line.partition(key)[2].strip()
-    return rows
+class _Table(NamedTuple):
+    """A Kaldi-style table: the key, the rest and the number of each line."""
+
+    keys: list[str]
+    values: list[str]
+    lines: list[int]
 
 
-def _joined(text_path: Path, cost_paths: Mapping[str, Path], sign: float) -> list[Hypothesis]:
-    texts = _by_key(text_path)
-    costs: dict[str, dict[str, float]] = {key: {} for key in texts}
+def _read_table(path: Path) -> _Table:
+    table = _Table([], [], [])
+    for first_number, lines in read_line_blocks(path):
+        rows = [line.replace("\t", " ").partition(" ") for line in lines if line]
+        table.keys.extend([key for key, _, _ in rows])
+        table.values.extend([value for _, _, value in rows])
+        table.lines.extend(compress(count(first_number), lines))
+    if len(set(table.keys)) < len(table.keys):
+        seen: set[str] = set()
+        for key, number in zip(table.keys, table.lines, strict=True):
+            if key in seen:
+                message = f"duplicate utterance id {key}. Keep one of its lines."
+                raise InputError(message, path, number)
+            seen.add(key)
+    return table
+
+
+def _joined(text_path: Path, cost_paths: Mapping[str, Path], sign: float) -> Entries:
+    texts, costs = _read_table(text_path), {}
     for name, path in cost_paths.items():
-        rows = _by_key(path)
-        if rows.keys() != texts.keys():
+        rows = _read_table(path)
+        numbers = _TENSOR.sub("", "\n".join(rows.values)).split("\n") if rows.keys else []
+        costs[name] = sign * finite_numbers(numbers, path, rows.lines)
+        if rows.keys == texts.keys:
+            continue
+        if unmatched := set(rows.keys) ^ set(texts.keys):
             raise InputError(
-                f"{min(rows.keys() ^ texts.keys())} is in only one of this file and "
+                f"{min(unmatched)} is in only one of this file and "
                 f"{text_path.name}. If the job was cut short, run it again.",
                 path,
             )
-        for key, (number, value) in rows.items():
-            bare = _SCORE.fullmatch(value)[1] if value.startswith("tensor(") else value  # type: ignore[index]
-            costs[key][name] = sign * finite_number(bare, path, number)
-    return [Hypothesis(key, text, costs[key]) for key, (_, text) in texts.items()]
+        place = {key: i for i, key in enumerate(rows.keys)}
+        costs[name] = costs[name][[place[key] for key in texts.keys]]
+    return Entries(texts.keys, texts.values, costs)
 
 
-def read_espnet(ranks: Sequence[Path]) -> Iterator[Hypothesis]:
+def read_espnet(ranks: Sequence[Path], table: SymbolTable) -> Iterator[Lattices]:
     """The lists of one job, from its folders `1best_recog`, `2best_recog`, ..."""
-    lists: dict[str, list[Hypothesis]] = {}
+    parts = []
     for folder in ranks:
         # OWSM's `text` also holds language, task and time tokens.
         text = folder / ("text_nospecial" if (folder / "text_nospecial").is_file() else "text")
-        for hypothesis in _joined(text, {ACOUSTIC: folder / "score"}, -1.0):
-            lists.setdefault(hypothesis.utterance, []).append(hypothesis)
-    job = ranks[0].parent
+        parts.append(_joined(text, {ACOUSTIC: folder / "score"}, -1.0))
+    entries, job = Entries.concatenate(parts).gathered(), ranks[0].parent
     assigned = job.parent / f"keys{job.suffix}.scp"
-    if assigned.is_file() and (missing := _by_key(assigned).keys() - lists.keys()):
+    if assigned.is_file() and (
+        missing := set(_read_table(assigned).keys) - set(entries.utterances)
+    ):
         raise InputError(
             f"{min(missing)} is in {assigned.name}, but has no hypothesis here. "
             "If the job was cut short, run it again.",
             job,
         )
-    return (hypothesis for entries in lists.values() for hypothesis in entries)
+    return lists_from_pieces([entries], table, str(job))
 
 
 def encode_espnet(lists: Lattices, scores: Sequence[float]) -> dict[str, bytes]:
@@ -96,11 +115,8 @@ def kaldi_list_files(folder: Path) -> dict[str, Path] | None:
 def read_kaldi_lists(files: Mapping[str, Path], table: SymbolTable) -> Iterator[Lattices]:
     entries = _joined(files["text"], {name: files[name] for name in (ACOUSTIC, GRAPH)}, 1.0)
     by_labels = files["text"].name != "words_text" and all(  # where digits are words
-        re.fullmatch(r"(?:\d{1,9}(?:[ \t]+|$))*", each.text, re.A) for each in entries
+        re.fullmatch(r" *(?:\d{1,9}(?: +|$))*", text, re.A) for text in entries.texts
     )
-    lists: dict[str, list[Hypothesis]] = {}
-    for entry in entries:
-        utterance = re.sub(r"-\d+$", "", entry.utterance)
-        lists.setdefault(utterance, []).append(entry._replace(utterance=utterance))
-    gathered = (entry for group in lists.values() for entry in group)
-    return make_lists(gathered, table, str(files["text"]), by_labels, System.HYBRID)
+    utterances = [re.sub(r"-\d+$", "", key) for key in entries.utterances]
+    gathered = entries._replace(utterances=utterances).gathered()
+    return lists_from_pieces([gathered], table, str(files["text"]), System.HYBRID, by_labels)

@@ -7,11 +7,11 @@ import io
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import islice
 
 import numpy as np
 
-from bbos_asr.decode.formats.lists.building import Hypothesis, finite_number
+from bbos_asr.decode.formats.lists.building import PIECE_ENTRIES, Entries, finite_numbers
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Lattices
 from bbos_asr.decode.lattice.origin import System
 from bbos_asr.decode.search.paths import list_entries
@@ -71,7 +71,7 @@ def score_columns(titles: Sequence[str], path: str, line: int) -> dict[str, tupl
     return columns
 
 
-def read_table(path: str, quiet: bool = False) -> Iterator[Hypothesis]:
+def read_table(path: str, quiet: bool = False) -> Iterator[Entries]:
     """Rows under a header with `utterance`, `text`, and columns `NAME_cost` or `NAME_score`."""
     lines = read_lines(path)
     number, header = next((each for each in lines if is_table_header(each[1])), (1, ""))
@@ -87,18 +87,34 @@ def read_table(path: str, quiet: bool = False) -> Iterator[Hypothesis]:
     if others and not quiet:
         log.info("%s: these columns are not taken for scores: %s.", path, ", ".join(others))
     needed = 1 + max(filled)
-    for number, line in lines:
+    delimiter = next((mark for mark in "\t,;" if mark in header), None)
+
+    def cells_of(number: int, line: str) -> list[str]:
+        """None at all for a row that is empty, or repeats the header."""
         cells = _split_row(line, header, path, number)
         if len(cells) >= needed:  # empty cells at the end of a row leave no trace
             cells += [""] * (len(names) - len(cells))
         if line == header or not any(cells):
-            continue
+            return []
         if len(cells) != len(names):
             raise InputError(f"expected {len(names)} cells, as in the header.", path, number)
-        costs = {
-            n: sign * finite_number(cells[i], path, number) for n, (i, sign) in columns.items()
-        }
-        yield Hypothesis(cells[id_place], cells[text_place], costs)
+        return cells
+
+    while piece := list(islice(lines, PIECE_ENTRIES)):
+        numbers, rows = [], []
+        for number, line in piece:
+            cells = line.split(delimiter)
+            is_plain = len(cells) == len(names) and '"' not in line and cells[id_place].strip()
+            if (is_plain and line != header) or (cells := cells_of(number, line)):
+                numbers.append(number)
+                rows.append(cells)
+        if rows:
+            column = list(zip(*rows, strict=True))
+            costs = {
+                name: sign * finite_numbers(column[place], path, numbers)
+                for name, (place, sign) in columns.items()
+            }
+            yield Entries(list(map(str.strip, column[id_place])), list(column[text_place]), costs)
 
 
 def system_of_columns(has_graph_costs: bool, has_lm_column: bool) -> System | None:
@@ -108,16 +124,15 @@ def system_of_columns(has_graph_costs: bool, has_lm_column: bool) -> System | No
     return None if has_lm_column else System.END_TO_END
 
 
-def system_of_tables(tables: Iterable[Iterable[Hypothesis]]) -> System | None:
+def system_of_tables(tables: Iterable[Iterable[Entries]]) -> System | None:
     """What the tables of one input say as a whole. A graph column of zeros counts as none."""
     has_graph_costs = has_lm_column = False
-    for table in tables:
-        rows = (row for row in table if row.costs)
-        if (first := next(rows, None)) is None:
-            continue
-        has_lm_column |= LM in first.costs
-        if GRAPH in first.costs and not has_graph_costs:
-            has_graph_costs = any(row.costs[GRAPH] for row in chain([first], rows))
+    for pieces in tables:
+        for piece in pieces:
+            has_lm_column |= LM in piece.costs
+            has_graph_costs |= GRAPH in piece.costs and bool(piece.costs[GRAPH].any())
+            if has_graph_costs or GRAPH not in piece.costs:
+                break
     return system_of_columns(has_graph_costs, has_lm_column)
 
 
