@@ -16,7 +16,8 @@ PACKAGE = Path(bbos_asr.__file__).parent
 LAYERS = {
     "": [
         ["."],
-        ["arrays", "io"],
+        ["arrays"],
+        ["io"],
         ["text"],
         ["annotate", "data", "score"],
         ["lm"],
@@ -34,7 +35,7 @@ LAYERS = {
         ["best", "model_files"],
     ],
     "decode": [
-        ["lattice"],
+        ["lattice", "pretrained"],
         ["search"],
         ["formats", "tuning"],
         ["rescoring"],

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -39,6 +40,19 @@ def inputs(shared, tmp_path_factory):
         shutil.copyfile(lattices / name / "ref.txt", folder / f"{name}.ref")
         (folder / f"espnet_{name}").symlink_to(shared / f"nbest/{name}_other")
         shutil.copyfile(shared / f"nbest/{name}_other/ref.txt", folder / f"espnet_{name}.ref")
+    earnings = shared / "earnings"
+    prose = gzip.decompress((earnings / "text/train-raw.txt.gz").read_bytes())
+    (folder / "calls.txt").write_bytes(prose[: prose.index(b"\n", 400_000)])
+    shutil.copyfile(earnings / "tokens.txt", folder / "tokens.txt")
+    (folder / "names.txt").write_text("TeamViewer\nMercedes\n")
+    for name in ("dev", "test"):
+        (speech := folder / f"calls_{name}").mkdir()
+        (speech / "audio").symlink_to(earnings / name / "audio")
+        for table in ("wav.scp", "text"):
+            rows = (earnings / name / table).read_text().splitlines(True)[:5]
+            (speech / table).write_text("".join(rows))
+        posteriors = np.load(earnings / name / "posteriors.npz")
+        np.savez(folder / name, **{row.split()[0]: posteriors[row.split()[0]] for row in rows})
     return folder
 
 

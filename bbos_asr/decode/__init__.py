@@ -1,5 +1,7 @@
 """Lattices and N-best lists: reading, rescoring, tuning, decoding and writing."""
 
+from typing import TYPE_CHECKING, Any
+
 from bbos_asr.decode.combination import combine
 from bbos_asr.decode.formats.conversion import convert, write_lattices
 from bbos_asr.decode.formats.reading import read_lattices
@@ -18,7 +20,11 @@ from bbos_asr.decode.search.nbest import nbest_paths
 from bbos_asr.decode.search.paths import best_paths, list_entries, oracle_paths
 from bbos_asr.decode.search.splicing import splice
 
+if TYPE_CHECKING:
+    from bbos_asr.decode.first_pass.ctc import Decoder
+
 __all__ = [
+    "Decoder",
     "Development",
     "Grid",
     "Lattices",
@@ -42,3 +48,14 @@ __all__ = [
     "timed_words",
     "write_lattices",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """The CTC search is imported only for those who use it, so that `rescore` starts sooner."""
+        if name != "Decoder":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from bbos_asr.decode.first_pass.ctc import Decoder
+
+        return Decoder
