@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -28,6 +28,7 @@ _LIBRARY_THREADS = (
 )
 
 _core_limit: ContextVar[int | None] = ContextVar("core_limit", default=None)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def available_cores() -> int:
@@ -74,7 +75,9 @@ class Workers:
         if self.jobs == 1 and self.scheduler is None:
             yield from map(function, shards)
             return
-        turns = None
+        turns, abandoned = None, threading.Event()
+        if threads and self.scheduler is None:
+            function = partial(_run_until, abandoned, function)
         if self.scheduler is not None or not threads:
             task = partial(_run_shard, function, 1, None)
         elif (limit := _core_limit.get()) is None or limit >= _machine_cores():
@@ -99,6 +102,7 @@ class Workers:
                     "Allow more, or use fewer jobs (--nj)."
                 ) from error
             finally:
+                abandoned.set()
                 for future in pending:
                     future.cancel()
                 if turns is not None:
@@ -143,6 +147,19 @@ def _run_shard(
 ) -> Result:
     with turns or nullcontext(), limit_cores(cores):
         return function(shard)
+
+
+def _run_until(
+    abandoned: threading.Event, function: Callable[[Shard], Result], shard: Shard
+) -> Result:
+    _abandoned.set(abandoned)  # for this thread, which ends with the map
+    return function(shard)
+
+
+def stop_if_abandoned() -> None:
+    """A shard that takes minutes calls this often, since Ctrl-C must wait for running threads."""
+    if (abandoned := _abandoned.get()) is not None and abandoned.is_set():
+        raise CancelledError
 
 
 def _wait_for(future: Future[Result], turns: threading.Semaphore | None) -> Result:

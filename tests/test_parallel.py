@@ -45,6 +45,24 @@ def test_an_abandoned_map_ends(many_cores):
         results.close()
 
 
+def test_a_long_shard_stops_when_its_map_fails():
+    started, rounds = threading.Event(), []
+
+    def work(shard):
+        if shard == "failing":
+            started.wait()
+            raise KeyboardInterrupt
+        started.set()
+        for round_ in range(1000):
+            parallel.stop_if_abandoned()
+            rounds.append(round_)
+            time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(Workers(2).map(work, ["failing", "long"], threads=True))
+    assert len(rounds) < 1000
+
+
 def test_a_worker_process_uses_one_core():
     assert list(Workers(2).map(lambda _: available_cores(), range(2))) == [1, 1]
 

@@ -14,6 +14,7 @@ from bbos_asr.decode.pretrained.loading import load_network, load_part, used_as
 from bbos_asr.decode.pretrained.prefix_trees import Tokens, Tree, batches, prefix_trees
 from bbos_asr.errors import InputError, is_out_of_memory, require
 from bbos_asr.kernel import Floats
+from bbos_asr.parallel import stop_if_abandoned
 from bbos_asr.progress import track
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,7 @@ class CausalNetwork:
         batched = list(batches(trees, min(budget // vocabulary_size, _MAX_BATCH_NODES)))
         found: dict[Tokens, Floats] = {}
         for batch in track(batched, "Neural LM batches"):
+            stop_if_abandoned()
             found |= self._token_log_probs(batch)
         return np.array(
             [sum(found[tokens][old:].sum() for tokens, old in of_text) for of_text in windows],
