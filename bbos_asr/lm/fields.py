@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,10 +57,27 @@ def narrowed(ids: Ints) -> NDArray[Any]:
     return ids.astype(np.uint16 if ids.max(initial=0) < 1 << 16 else np.int32, copy=False)
 
 
-def packed_offsets(offsets: Ints) -> Fields:
-    """Rising offsets as the sizes of their runs: a byte each, and the few large ones apart."""
-    sizes = np.diff(offsets)
-    return {"sizes": sizes.clip(max=_LARGE).astype(np.uint8), "large": sizes[sizes >= _LARGE]}
+class PackedSizes(NamedTuple):
+    """Counts that are nearly all small: a byte each, and the few large ones apart."""
+
+    sizes: NDArray[np.uint8]
+    large: Ints
+
+    @classmethod
+    def of(cls, sizes: Ints) -> PackedSizes:
+        return cls(sizes.clip(max=_LARGE).astype(np.uint8), sizes[sizes >= _LARGE])
+
+    @classmethod
+    def from_fields(cls, fields: Fields, length: int) -> PackedSizes:
+        sizes = array_field(fields, "sizes", np.uint8, length)
+        large = array_field(fields, "large", np.int32, np.count_nonzero(sizes == _LARGE))
+        check(large.min(initial=_LARGE) >= _LARGE, "sizes")
+        return cls(sizes, large)
+
+    def unpacked(self) -> Ints:
+        sizes = self.sizes.astype(np.int32)
+        sizes[self.sizes == _LARGE] = self.large
+        return sizes
 
 
 def offsets_field(fields: Fields, name: str, runs: int, first: int, stop: int) -> Ints:
@@ -68,11 +85,8 @@ def offsets_field(fields: Fields, name: str, runs: int, first: int, stop: int) -
     if isinstance(fields[name], np.ndarray):
         offsets = array_field(fields, name, np.int32, runs + 1)
     else:
-        sizes = array_field(fields[name], "sizes", np.uint8, runs)
-        is_large = np.flatnonzero(sizes == _LARGE)
-        offsets = np.empty(runs + 1, np.int32)
-        offsets[0], offsets[1:] = first, sizes
-        offsets[1 + is_large] = array_field(fields[name], "large", np.int32, len(is_large))
+        offsets = np.full(runs + 1, first, np.int32)
+        offsets[1:] = PackedSizes.from_fields(fields[name], runs).unpacked()
         np.cumsum(offsets, out=offsets)
     check_offsets(offsets, first, stop, name)
     return offsets

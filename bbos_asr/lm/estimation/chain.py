@@ -22,7 +22,7 @@ from bbos_asr.lm.estimation.smoothing import (
     smooth,
     weighted_counts,
 )
-from bbos_asr.lm.fields import Fields, array_field
+from bbos_asr.lm.fields import Fields, PackedSizes, array_field, check_range, narrowed
 
 
 class ChainTable(NamedTuple):
@@ -36,16 +36,40 @@ class ChainTable(NamedTuple):
     leftover: Floats  # per context
     discounted: Floats  # per event
 
+
+@dataclass(frozen=True)
+class SmoothedChain:
+    """A table, and what it was made from. The store keeps only that, in a quarter of the room."""
+
+    table: ChainTable
+    counts: PackedSizes | None  # per event. Store version 1 has the table alone.
+    parameters: list[Parameters]  # for each depth
+
     def to_fields(self) -> Fields:
-        return {**self.tree.to_fields(), "leftover": self.leftover, "discounted": self.discounted}
+        tree, leftover, discounted = self.table
+        if self.counts is None:
+            return {**tree.to_fields(), "leftover": leftover, "discounted": discounted}
+        parameters = np.array(self.parameters, np.float64)
+        return {**tree.to_fields(), "counts": self.counts, "parameters": parameters}
 
     @classmethod
-    def from_fields(cls, fields: Fields, targets: int) -> ChainTable:
-        """A stored table, checked. Its targets lie below `targets`."""
+    def from_fields(cls, fields: Fields, targets: int) -> SmoothedChain:
+        """A stored chain, checked. Its targets lie below `targets`."""
         tree = ContextTree.from_fields(fields, targets)
-        leftover = array_field(fields, "leftover", np.float32, len(tree.value))
-        discounted = array_field(fields, "discounted", np.float32, len(tree.target))
-        return cls(tree, leftover, discounted)
+        counts, parameters = None, []
+        if "counts" in fields:
+            counts = PackedSizes.from_fields(fields["counts"], len(tree.target))
+            stored = array_field(fields, "parameters", np.float64, ndim=2)
+            parameters = [Parameters(*row) for row in stored.tolist()]
+            # Smoothing needs only the number of the lower events, which is that of the targets.
+            events = Events(tree.first_event, tree.target, tree.first_contexts(len(parameters)))
+            discounted, leftover = smooth(events, Counts(counts.unpacked()), parameters)
+        else:
+            leftover = array_field(fields, "leftover", np.float32, len(tree.value))
+            discounted = array_field(fields, "discounted", np.float32, len(tree.target))
+        check_range(leftover, 0, 1.001, "probabilities")
+        check_range(discounted, 0, 1.001, "probabilities")
+        return cls(ChainTable(tree, leftover, discounted), counts, parameters)
 
 
 @dataclass
@@ -60,6 +84,10 @@ class ChainCounts:
     def table(self, parameters: list[Parameters] | None = None) -> ChainTable:
         discounted, leftover = smooth(self.events, self.counts, parameters or self.parameters)
         return ChainTable(self.tree, leftover, discounted)
+
+    def smoothed(self, parameters: list[Parameters]) -> SmoothedChain:
+        """For whole counts only."""
+        return SmoothedChain(self.table(parameters), PackedSizes.of(self.counts.mean), parameters)
 
     def held_out(self, columns: Sequence[Ints], targets: Ints) -> Floats:
         """Statistics of held-out events, for `tune_parameters`."""
@@ -123,7 +151,7 @@ def count_chain(
         first_child=group_starts(parent, 0, contexts + 1, 1),
         value=np.concatenate(values),
         first_event=events.first_event,
-        target=np.concatenate([level.minor for level in levels]),
+        target=narrowed(np.concatenate([level.minor for level in levels])),
     )
     return ChainCounts(tree, events, counts, default_parameters(events, counts, method))
 

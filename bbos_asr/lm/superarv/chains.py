@@ -159,6 +159,6 @@ class Factor:
     def chains(self) -> list[Chain]:
         parts = zip(self._specs, self._counts, self._parameters, self._weights, strict=True)
         return [
-            Chain(spec.columns, spec.target_map, counts.table(values), float(weight))
+            Chain(spec.columns, spec.target_map, counts.smoothed(values), float(weight))
             for spec, counts, values, weight in parts
         ]

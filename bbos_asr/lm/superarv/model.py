@@ -13,7 +13,7 @@ from bbos_asr.arrays.growing import Growing
 from bbos_asr.arrays.hashing import RowIndex, hash_rows
 from bbos_asr.arrays.ragged import offsets, spans
 from bbos_asr.kernel import Floats, Ints
-from bbos_asr.lm.estimation.chain import ChainTable
+from bbos_asr.lm.estimation.chain import SmoothedChain
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
 from bbos_asr.lm.superarv.forward import Beams, Queries, Scratch, Trellis, extend, lay_out
@@ -35,8 +35,12 @@ class Chain(NamedTuple):
 
     columns: Ints  # (columns, 2): a map, and the place in a hypothesis that it reads
     target_map: int  # of a word chain, which may predict the word's class and then share that out
-    table: ChainTable
+    smoothed: SmoothedChain
     weight: float
+
+    def to_fields(self) -> Fields:
+        fields = self._asdict()
+        return {"table": fields.pop("smoothed"), **fields}
 
 
 class Factors(NamedTuple):
@@ -150,12 +154,10 @@ class SuperArvModel(LanguageModel):
             check(0 <= stored["weight"] <= 1, "chain")
             check_range(columns[:, 0], 0, len(maps), "columns")
             check_range(columns[:, 1], 0, 2 * (order - 1), "columns")
-            table = ChainTable.from_fields(stored["table"], maps.shape[1])
-            check_range(table.leftover, 0, 1.001, "probabilities")
-            check_range(table.discounted, 0, 1.001, "probabilities")
+            smoothed = SmoothedChain.from_fields(stored["table"], maps.shape[1])
             target_map = stored["target_map"]
             check(isinstance(target_map, int) and 0 <= target_map < len(maps), "chain")
-            return Chain(columns, target_map, table, float(stored["weight"]))
+            return Chain(columns, target_map, smoothed, float(stored["weight"]))
 
         def factors(stored: Fields) -> Factors:
             return Factors(*(list(map(chain, stored[name])) for name in Factors._fields))
@@ -179,20 +181,20 @@ class SuperArvModel(LanguageModel):
 
 def _ngrams_of(chain: Chain, order: int, known: set[int]) -> dict[int, Ints]:
     """The n-grams that a word chain holds, by their length, other than the `known` lengths."""
-    tree, ngrams = chain.table.tree, {}
-    words: dict[int, Ints] = {}  # for each place, the word there in each context of this depth
-    first, stop = 1, int(tree.first_child[1])
-    for map_, place in chain.columns.tolist() if chain.target_map == WORDS else []:
-        children = np.diff(tree.first_child[first : stop + 1])
-        first, stop = tree.first_child[[first, stop]].tolist()
-        words = {at: column.repeat(children) for at, column in words.items()}
+    ngrams: dict[int, Ints] = {}
+    column_of_place: dict[int, int] = {}  # for the words read so far. Column 0 is the tag.
+    columns = chain.columns.tolist() if chain.target_map == WORDS else []
+    for column, (map_, place) in enumerate(columns, 1):
         if map_ == WORDS:
-            words[place] = tree.value[first:stop]
-        length, starts = len(words) + 1, tree.first_event[first : stop + 1]
+            column_of_place[place] = column
+        length = len(column_of_place) + 1
         is_new = 1 < length <= order and length not in known and length not in ngrams
-        if is_new and set(words) == set(range(length - 1)) and starts[0] < starts[-1]:
-            history = [words[at].repeat(np.diff(starts)) for at in sorted(words, reverse=True)]
-            rows = np.column_stack([*history, tree.target[starts[0] : starts[-1]]])
+        if not is_new or set(column_of_place) != set(range(length - 1)):
+            continue
+        values, targets = chain.smoothed.table.tree.events_at(column + 1)
+        if len(targets):
+            history = [values[column_of_place[place]] for place in reversed(range(length - 1))]
+            rows = np.column_stack([*history, targets])
             rows = rows[(rows[:, 1:] != BOS).all(axis=1)]
             ngrams[length] = rows[np.unique(hash_rows(rows), return_index=True)[1]]
     return ngrams
@@ -281,7 +283,8 @@ class SuperArvScorer(Scorer):
         model, rows = self._model, self._rows.values
         trellis = lay_out(queries, model.lexicon, len(model.tags))
         of_tag, base = np.zeros(len(trellis.pair_tag)), model.tag_probs.take(trellis.pair_tag)
-        for columns, _, table, weight in factors.tag_chains:
+        for columns, _, smoothed, weight in factors.tag_chains:
+            table = smoothed.table
             paths = find_paths(table, column_values(columns, model.maps, rows, trellis.row))
             of_tag += weight * find_probs(table, paths, trellis.pair_row, trellis.pair_tag, base)
         of_tag *= self._weight.values.take(trellis.row.take(trellis.pair_row))
@@ -301,9 +304,9 @@ class SuperArvScorer(Scorer):
     def _add_word_probs(
         self, factors: Factors, trellis: Trellis, out: Floats, *, reading_tags: bool
     ) -> None:
-        for columns, target_map, table, weight in factors.word_chains:
+        for columns, target_map, smoothed, weight in factors.word_chains:
             if (columns[:, 1] >= self._lags).any() == reading_tags:
-                rows = trellis.row.take(trellis.pair_row)
+                table, rows = smoothed.table, trellis.row.take(trellis.pair_row)
                 values = column_values(columns, self._model.maps, self._rows.values, rows)
                 paths = find_paths(table, np.vstack([trellis.pair_tag, values]))
                 target, base, share = self._model.targets[target_map].of(trellis.entry)

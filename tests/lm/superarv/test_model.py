@@ -42,9 +42,9 @@ def model(request):
     return train(order, **settings)
 
 
-def chain_prob(table, values, target, prob):
+def chain_prob(smoothed, values, target, prob):
     """A walk down the table that shares no code with the product."""
-    tree, context = table.tree, 0
+    table, tree, context = smoothed.table, smoothed.table.tree, 0
     for value in [*values, None]:
         events = range(tree.first_event[context], tree.first_event[context + 1])
         own = sum(float(table.discounted[e]) for e in events if tree.target[e] == target)
