@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng
 
 from bbos_asr.kernel import Ints
 
@@ -57,27 +58,26 @@ def narrowed(ids: Ints) -> NDArray[Any]:
     return ids.astype(np.uint16 if ids.max(initial=0) < 1 << 16 else np.int32, copy=False)
 
 
-class PackedSizes(NamedTuple):
-    """Counts that are nearly all small: a byte each, and the few large ones apart."""
+def packed_sizes(sizes: Ints) -> Fields:
+    """Counts that are nearly all small: a byte each, deflated, and the few large ones apart."""
+    deflater = zlib_ng.compressobj(strategy=zlib_ng.Z_RLE)
+    small = deflater.compress(sizes.clip(max=_LARGE).astype(np.uint8).data) + deflater.flush()
+    return {"small": np.frombuffer(small, np.uint8), "large": sizes[sizes >= _LARGE]}
 
-    sizes: NDArray[np.uint8]
-    large: Ints
 
-    @classmethod
-    def of(cls, sizes: Ints) -> PackedSizes:
-        return cls(sizes.clip(max=_LARGE).astype(np.uint8), sizes[sizes >= _LARGE])
-
-    @classmethod
-    def from_fields(cls, fields: Fields, length: int) -> PackedSizes:
-        sizes = array_field(fields, "sizes", np.uint8, length)
-        large = array_field(fields, "large", np.int32, np.count_nonzero(sizes == _LARGE))
-        check(large.min(initial=_LARGE) >= _LARGE, "sizes")
-        return cls(sizes, large)
-
-    def unpacked(self) -> Ints:
-        sizes = self.sizes.astype(np.int32)
-        sizes[self.sizes == _LARGE] = self.large
-        return sizes
+def sizes_field(fields: Fields, name: str, length: int) -> Ints:
+    """The int32 counts that `packed_sizes` was given."""
+    deflated = array_field(fields[name], "small", np.uint8)
+    try:
+        inflated = zlib_ng.decompressobj().decompress(deflated.data, length + 1)
+    except zlib_ng.error as error:
+        raise ValueError(f"bad {name}") from error
+    check(len(inflated) == length, name)
+    small = np.frombuffer(inflated, np.uint8)
+    sizes, is_large = small.astype(np.int32), np.flatnonzero(small == _LARGE)
+    sizes[is_large] = large = array_field(fields[name], "large", np.int32, len(is_large))
+    check(large.min(initial=_LARGE) >= _LARGE, name)
+    return sizes
 
 
 def offsets_field(fields: Fields, name: str, runs: int, first: int, stop: int) -> Ints:
@@ -86,7 +86,7 @@ def offsets_field(fields: Fields, name: str, runs: int, first: int, stop: int) -
         offsets = array_field(fields, name, np.int32, runs + 1)
     else:
         offsets = np.full(runs + 1, first, np.int32)
-        offsets[1:] = PackedSizes.from_fields(fields[name], runs).unpacked()
+        offsets[1:] = sizes_field(fields, name, runs)
         np.cumsum(offsets, out=offsets)
     check_offsets(offsets, first, stop, name)
     return offsets

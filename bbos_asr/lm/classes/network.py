@@ -65,17 +65,23 @@ class Network(NamedTuple):
     weights: Weights
 
     def summaries(self, rows: Ints) -> Floats:
-        """The vector that stands for each window's history."""
-        weights = self.weights
-        hidden, width = weights.second_layer.shape
-        summaries = np.empty((len(rows), width), np.float32)
+        """The vector that stands for each window's history. Quickest if sorted by the last word."""
+        summaries = np.empty((len(rows), self.weights.second_layer.shape[1]), np.float32)
         for first in range(0, len(rows), _ROWS_PER_PIECE):
             piece = slice(first, first + _ROWS_PER_PIECE)
-            layer = self.inputs(rows[piece]) @ weights.first_layer
-            gated = np.empty((len(layer), hidden), np.float32)
-            apply_gates(layer, weights.first_bias, gated)
-            np.add(gated @ weights.second_layer, layer[:, 2 * hidden :], out=summaries[piece])
+            summaries[piece] = self._summaries(rows[piece])
         return summaries
+
+    def _summaries(self, rows: Ints) -> Floats:
+        weights, inputs, last_width = self.weights, self.inputs(rows), self.slots.width[0]
+        # The last word's share of the first layer is the same for a whole run of rows.
+        is_new = np.append(True, rows[1:, 1] != rows[:-1, 1])
+        biases = inputs[is_new, :last_width] @ weights.first_layer[:last_width]
+        biases += weights.first_bias
+        layer = inputs[:, last_width:] @ weights.first_layer[last_width:]
+        gated = np.empty((len(rows), len(weights.second_layer)), np.float32)
+        apply_gates(layer, biases, np.cumsum(is_new) - 1, gated)
+        return gated @ weights.second_layer + layer[:, 2 * gated.shape[1] :]
 
     def inputs(self, rows: Ints) -> Floats:
         inputs = np.zeros((len(rows), len(self.weights.first_layer)), np.float32)
@@ -151,11 +157,11 @@ def aligned(values: Floats) -> Floats:
 
 
 @vector_kernel
-def apply_gates(layer: Floats, bias: Floats, gated: Floats) -> None:
-    """Add the bias to the first layer in place, and let its gates scale its values."""
+def apply_gates(layer: Floats, biases: Floats, bias_of_row: Ints, gated: Floats) -> None:
+    """Add each row's bias to the first layer in place, and let its gates scale its values."""
     hidden = gated.shape[1]
     for row in range(len(layer)):
-        own, out = layer[row], gated[row]
+        own, bias, out = layer[row], biases[bias_of_row[row]], gated[row]
         for at in range(len(own)):
             own[at] += bias[at]
         values = own[hidden:]

@@ -195,7 +195,7 @@ def _gradient(network: Network, partition: Partition, lane: _Lane) -> _Gradient:
     inputs *= lane.input_mask
     layer = inputs @ weights.first_layer
     gated = np.empty((len(layer), hidden), np.float32)
-    apply_gates(layer, weights.first_bias, gated)
+    apply_gates(layer, weights.first_bias[None], np.zeros(len(layer), np.int64), gated)
     gated *= lane.hidden_mask
     summaries = gated @ weights.second_layer + layer[:, 2 * hidden :]
 

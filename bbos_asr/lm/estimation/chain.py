@@ -22,7 +22,7 @@ from bbos_asr.lm.estimation.smoothing import (
     smooth,
     weighted_counts,
 )
-from bbos_asr.lm.fields import Fields, PackedSizes, array_field, check_range, narrowed
+from bbos_asr.lm.fields import Fields, array_field, check_range, narrowed, packed_sizes, sizes_field
 
 
 class ChainTable(NamedTuple):
@@ -39,10 +39,10 @@ class ChainTable(NamedTuple):
 
 @dataclass(frozen=True)
 class SmoothedChain:
-    """A table, and what it was made from. The store keeps only that, in a quarter of the room."""
+    """A table, and what it was made from. The store keeps only that, in far less room."""
 
     table: ChainTable
-    counts: PackedSizes | None  # per event. Store version 1 has the table alone.
+    counts: Fields | None  # per event, packed. Store version 1 has the table alone.
     parameters: list[Parameters]  # for each depth
 
     def to_fields(self) -> Fields:
@@ -56,20 +56,20 @@ class SmoothedChain:
     def from_fields(cls, fields: Fields, targets: int) -> SmoothedChain:
         """A stored chain, checked. Its targets lie below `targets`."""
         tree = ContextTree.from_fields(fields, targets)
-        counts, parameters = None, []
+        parameters = []
         if "counts" in fields:
-            counts = PackedSizes.from_fields(fields["counts"], len(tree.target))
+            counts = Counts(sizes_field(fields, "counts", len(tree.target)))
             stored = array_field(fields, "parameters", np.float64, ndim=2)
             parameters = [Parameters(*row) for row in stored.tolist()]
             # Smoothing needs only the number of the lower events, which is that of the targets.
             events = Events(tree.first_event, tree.target, tree.first_contexts(len(parameters)))
-            discounted, leftover = smooth(events, Counts(counts.unpacked()), parameters)
+            discounted, leftover = smooth(events, counts, parameters)
         else:
             leftover = array_field(fields, "leftover", np.float32, len(tree.value))
             discounted = array_field(fields, "discounted", np.float32, len(tree.target))
         check_range(leftover, 0, 1.001, "probabilities")
         check_range(discounted, 0, 1.001, "probabilities")
-        return cls(ChainTable(tree, leftover, discounted), counts, parameters)
+        return cls(ChainTable(tree, leftover, discounted), fields.get("counts"), parameters)
 
 
 @dataclass
@@ -87,7 +87,7 @@ class ChainCounts:
 
     def smoothed(self, parameters: list[Parameters]) -> SmoothedChain:
         """For whole counts only."""
-        return SmoothedChain(self.table(parameters), PackedSizes.of(self.counts.mean), parameters)
+        return SmoothedChain(self.table(parameters), packed_sizes(self.counts.mean), parameters)
 
     def held_out(self, columns: Sequence[Ints], targets: Ints) -> Floats:
         """Statistics of held-out events, for `tune_parameters`."""

@@ -14,11 +14,11 @@ from bbos_asr.kernel import Ints, Mask, inline, tight_kernel
 from bbos_asr.lm.fields import (
     ID_TYPES,
     Fields,
-    PackedSizes,
     array_field,
     check_range,
     narrowed,
     offsets_field,
+    packed_sizes,
 )
 
 
@@ -69,9 +69,9 @@ class ContextTree(NamedTuple):
 
     def to_fields(self) -> Fields:
         return {
-            "first_child": PackedSizes.of(np.diff(self.first_child)),
+            "first_child": packed_sizes(np.diff(self.first_child)),
             "value": narrowed(self.value),
-            "first_event": PackedSizes.of(np.diff(self.first_event)),
+            "first_event": packed_sizes(np.diff(self.first_event)),
             "target": self.target,
         }
 
