@@ -130,5 +130,7 @@ def _multiply_with_onednn(network: Any) -> None:
 
 
 def _onednn_linear(linear: Any, layer: Any, inputs: Any) -> Any:
+    if not inputs.numel():  # an expert that no token was routed to
+        return linear(inputs, layer.weight, layer.bias)
     rows = inputs.reshape(-1, inputs.shape[-1]).to_mkldnn()
     return linear(rows, layer.weight, layer.bias).to_dense().reshape(*inputs.shape[:-1], -1)

@@ -10,7 +10,7 @@ from bbos_asr.decode.pretrained.checkpoint import Checkpoint
 from bbos_asr.decode.pretrained.prefix_trees import batches, prefix_trees
 from bbos_asr.decode.pretrained.presentation import as_prose
 from bbos_asr.errors import InputError
-from tests.decode.pretrained.tiny import log_prob, save_causal_lm
+from tests.decode.pretrained.tiny import LM_SETTINGS, log_prob, save_causal_lm
 
 TEXTS = ["the cat sat", "the cat sat down", "the cap sat", "the cat sat", "the cat sap", "a", ""]
 
@@ -35,7 +35,7 @@ def distilgpt2():
     return loaded("distilbert/distilgpt2")
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama", "gpt_neox", "opt", "bloom", "rwkv"])
+@pytest.mark.parametrize("kind", [kind for kind in LM_SETTINGS if kind != "bert"])
 def test_each_architecture_scores_as_it_does_alone(tmp_path, kind):
     plain = save_causal_lm(tmp_path, kind)
     network = loaded(tmp_path)

@@ -40,6 +40,7 @@ LM_SETTINGS = {
     "llama": _SMALL | {"intermediate_size": 16},
     "gpt_neox": _SMALL | {"intermediate_size": 16},
     "opt": _SMALL | {"ffn_dim": 16, "word_embed_proj_dim": 16, "init_std": 0.5},
+    "mixtral": _SMALL | {"intermediate_size": 16, "num_key_value_heads": 2},
     "bloom": _SMALL,
     "rwkv": {"hidden_size": 16, "num_hidden_layers": 2},
     "bert": _SMALL | {"intermediate_size": 16},
