@@ -45,6 +45,8 @@ class Search:
             token_costs=np.empty(_MAX_TOKENS_A_FRAME + 1, np.float32),
             histogram=np.empty(_HISTOGRAM_BINS, np.int32),
         )
+        self._last_best: dict[int, str] = {}
+        """The words that `best_words` last gave, by trace, so that it need not walk back far."""
         self._status = self._buffers.status[0]
         self._status["current"] = self._status["traces"] = 1
         self._status["threshold"] = settings.threshold
@@ -58,14 +60,17 @@ class Search:
 
     def best_words(self) -> list[str]:
         """The best hypothesis so far. Its last word may be unfinished."""
-        best, traces = self._buffers.current[0], self._buffers.traces
-        index, words = best["trace"], []
-        while index > 0:
+        best, traces, known = self._buffers.current[0], self._buffers.traces, self._last_best
+        index, later = int(best["trace"]), {}
+        while index > 0 and index not in known:
             if traces[index]["kind"] >= 0:
-                words.append(self._word(traces[index]["kind"], traces[index]["node"]))
-            index = traces[index]["previous"]
+                later[index] = self._word(traces[index]["kind"], traces[index]["node"])
+            index = int(traces[index]["previous"])
+        while known and next(reversed(known)) != index:
+            known.popitem()
+        known.update(reversed(later.items()))
         has_letters = best["node"] != ROOT and not self._lexicon.is_phonetic
-        return [*reversed(words), *[self._spelling(best["node"])] * int(has_letters)]
+        return [*known.values(), *[self._spelling(best["node"])] * int(has_letters)]
 
     def finish(self) -> WordGraph:
         """End the utterance, and give its lattice."""
@@ -102,6 +107,7 @@ class Search:
         for nodes, is_prefix in users:
             nodes[is_prefix] = ~new_index[~nodes[is_prefix]]
         buffers.step_cache["key"] = 0
+        self._last_best.clear()
 
         for name in ("traces", "prefixes"):
             if 2 * status[name] > len(held := getattr(buffers, name)):

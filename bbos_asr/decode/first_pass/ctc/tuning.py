@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bbos_asr.decode.first_pass.ctc.decoder import Decoder, in_batches
 from bbos_asr.decode.lattice.lattices import Lattices
-from bbos_asr.decode.lattice.weights import OOV, PHRASE, SPELLING
+from bbos_asr.decode.lattice.weights import PHRASE
 from bbos_asr.decode.rescoring.checks import check_references
 from bbos_asr.decode.search.formatted import references_like
 from bbos_asr.decode.tuning.tuner import Tuned, tune
@@ -22,8 +22,6 @@ log = logging.getLogger(__name__)
 
 _ROUNDS = 3
 _WIDER = 1.5  # so that the lattices also hold what other weights would choose
-# Where no unknown word of a small set is ever right, tuning would rule them all out for good.
-_MOST_ADDED_OOV_COST, _MOST_SPELLING = 4.0, 1.2
 
 
 def tune_decoder(
@@ -45,27 +43,17 @@ def tune_decoder(
     wide = replace(
         beams, hypotheses=round(_WIDER * beams.hypotheses), lattice=_WIDER * beams.lattice
     )
-    held = {*fixed, PHRASE}
-    limits = {OOV: decoder.weights.columns[OOV] + _MOST_ADDED_OOV_COST, SPELLING: _MOST_SPELLING}
     for number in range(1, _ROUNDS + 1):
         rescoring = partial(_lattices_with_columns, decoder.with_weights(decoder.weights, wide))
         lattices = list((workers or Workers()).map(rescoring, batches, threads=True))
         said = references_like(references, lattices, "auto")
         check_references(lattices[0], said, "--tune-ref")
-        tuned = tune(lattices, said, decoder.weights, fixed=held, mixed=["lm1"])
-        if excess := {n: most for n, most in limits.items() if _exceeds(tuned, n, most, held)}:
-            held |= excess.keys()
-            start = replace(tuned.weights, columns={**tuned.weights.columns, **excess})
-            tuned = tune(lattices, said, start, fixed=held, mixed=["lm1"])
+        tuned = tune(lattices, said, decoder.weights, fixed={*fixed, PHRASE}, mixed=["lm1"])
         log.info(
             "Tuning, round %d of %d: WER %.2f at %s", number, _ROUNDS, tuned.wer, tuned.weights
         )
         decoder = decoder.with_weights(tuned.weights, beams)
     return tuned
-
-
-def _exceeds(tuned: Tuned, column: str, most: float, held: Collection[str]) -> bool:
-    return column not in held and tuned.weights.columns.get(column, 0.0) > most
 
 
 def _lattices_with_columns(decoder: Decoder, batch: Mapping[str, ArrayLike]) -> Lattices:

@@ -57,6 +57,16 @@ def test_a_stream_has_partial_results(decoder):
     assert stream.partial == stream.finish().text == "THE DOG SAT"
 
 
+def test_asking_for_partial_results_changes_no_later_one(decoder):
+    logits = noisy(" ".join(TEXT[:4]), 3)
+    asked_often = decoder.stream()
+    for stop in range(3, len(logits), 3):
+        asked_often.feed(logits[stop - 3 : stop])
+        asked_once = decoder.stream()
+        asked_once.feed(logits[:stop])
+        assert asked_often.partial == asked_once.partial
+
+
 def test_dropping_dead_traces_changes_no_result(decoder, monkeypatch):
     logits = noisy("THE ZEBRA SAW A QUAGGA ON THE MAT " * 6, 1)
     wide = decoder.with_weights(decoder.weights, Beams(500, 30.0, 5.0))
