@@ -15,7 +15,9 @@ lm_weight_option = click.option(
     metavar="W",
     help="Paths cost acoustic + W × (graph + P × words).  [default: by the input]",
 )
-word_penalty_option = click.option("--word-penalty", type=float, metavar="P", help="[default: 0]")
+word_penalty_option = click.option(
+    "--word-penalty", type=float, metavar="P", help="[default: the input's, or 0]"
+)
 frame_shift_option = click.option(
     "--frame-shift",
     type=click.FloatRange(0, 10, min_open=True),

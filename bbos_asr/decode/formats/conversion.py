@@ -74,8 +74,10 @@ def convert(
     weights = None
     if any(given is not None for given in (n, beam, lm_weight, word_penalty)):
         weights = default_weights(first.origin, lm_weight, word_penalty)
-    if to != "nbest" and (extra := first.arcs.costs.keys() - FIRST_PASS_COLUMNS):
-        log.warning("The %s format has no place for the column %s.", to, ", ".join(sorted(extra)))
+    extra = set() if to == "nbest" else first.arcs.costs.keys() - FIRST_PASS_COLUMNS
+    own = first.origin.weights
+    if unweighted := sorted(extra - set(own.columns if own else ())):
+        log.warning("The %s format has no place for the column %s.", to, ", ".join(unweighted))
     if to == "slf" and first.origin.frame_shift is None and first.arcs.frames.any():
         log.info("The nodes get no times, since nothing says how long a frame is (--frame-shift).")
 
@@ -103,6 +105,8 @@ def convert(
     reduced = (workers or Workers()).map(reduce, checked(), threads=True)
     if weights is not None and (lm_weight, word_penalty) != (None, None):
         reduced = map(weights.attached_to, reduced)
+    if extra and own is not None:  # the ranking that they give must not be lost
+        reduced = (own.folded(batch, extra) for batch in reduced)
     with ExitStack() as afterwards:
         write_lattices(reduced, output, to, compact=compact, inputs=[source, words])
 

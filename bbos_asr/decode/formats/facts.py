@@ -46,7 +46,8 @@ def with_facts(origin: Origin, facts: Any, path: Path | str | None) -> Origin:
         system = facts["system"] and System(facts["system"])
         weights = facts["weights"] and Weights(**facts["weights"])
         flags: dict[str, Any] = {name: facts[name] and bool(facts[name]) for name in _FLAGS}
-        stated = replace(origin, system=system, weights=weights, **flags)
+        oov = facts.get("oov_defaults") and {n: float(w) for n, w in facts["oov_defaults"].items()}
+        stated = replace(origin, system=system, weights=weights, oov_defaults=oov, **flags)
         if origin.format == "slf":  # its times are in seconds
             return stated
         return with_frame_shift(stated, facts["frame_shift"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING
@@ -35,6 +36,7 @@ class Origin:
         path: the file, for messages.
         system: None if nothing says.
         weights: those that an SLF header or an earlier run gave.
+        oov_defaults: the default `oov` weights of the models that `weights` were made for.
         frame_shift: the seconds of one frame, or None if nothing says.
         word_aligned: whether each word's arc has that word's frames, or None if nothing says.
         open_vocabulary: whether the recogniser can spell words that its LM lacks.
@@ -45,6 +47,7 @@ class Origin:
     path: str | None = None
     system: System | None = System.HYBRID
     weights: Weights | None = None
+    oov_defaults: Mapping[str, float] | None = None
     frame_shift: float | None = None
     word_aligned: bool | None = None
     open_vocabulary: bool = False
@@ -67,8 +70,8 @@ class Origin:
             return self.weights.lm_weight
         if self.system is None:
             raise InputError(
-                "these lists have LM costs, but do not say how much they weigh. Give --lm-weight, "
-                "or --system hybrid|end-to-end|ctc for the weight that is usual there.",
+                "these lists have LM costs, but do not say how much they weigh. Give `rescore` or "
+                "`convert` --lm-weight, or --system hybrid|end-to-end|ctc for the usual weight.",
                 self.path,
             )
         return _USUAL_LM_WEIGHT[self.system]

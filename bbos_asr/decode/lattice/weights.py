@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 
-from bbos_asr.decode.lattice.lattices import ACOUSTIC, FIRST_PASS_COLUMNS, Arcs, Lattices
+from bbos_asr.decode.lattice.lattices import ACOUSTIC, FIRST_PASS_COLUMNS, LM, Arcs, Lattices
 from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, read_lines, write_text
@@ -88,6 +88,13 @@ class Weights:
     def with_columns_of(self, earlier: Weights | None) -> Weights:
         """These weights, and the earlier ones for the columns that these lack."""
         return replace(self, columns={**earlier.columns, **self.columns}) if earlier else self
+
+    def folded(self, lattices: Lattices, names: Collection[str]) -> Lattices:
+        """The lattices with these columns, weighted, in their LM cost."""
+        costs = dict(lattices.arcs.costs)
+        for name in (name for name in lattices.arcs.costs if name in names):
+            costs[LM] = costs.get(LM, 0.0) + self.columns.get(name, 0.0) * costs.pop(name)
+        return lattices.with_costs(costs)
 
     def attached_to(self, lattices: Lattices) -> Lattices:
         """The lattices with these as the weights that suit them."""

@@ -46,6 +46,7 @@ def starting_weights(
     else:
         weights = replace(default_weights(origin, given.lm_weight), columns={})
         inherited = _inherited(origin, extra | _columns_as_before(origin, rescorer))
+        inherited |= _oov_for_new_models(origin, inherited, rescorer)
     weights = replace(
         weights.with_scales(given.lm_weight, given.word_penalty),
         columns={**inherited, **weights.columns, **given.columns},
@@ -79,3 +80,16 @@ def _columns_as_before(origin: Origin, rescorer: Rescorer) -> set[str]:
     count = len(rescorer.lms)
     as_many = f"lm{count}" in earlier and f"lm{count + 1}" not in earlier
     return set(rescorer.columns) - set(() if as_many else rescorer.lm_columns)
+
+
+def _oov_for_new_models(
+    origin: Origin, inherited: Mapping[str, float], rescorer: Rescorer
+) -> dict[str, float]:
+    """What `oov` must be depends on the model, so only its distance from the default goes on."""
+    weights = {}
+    for name, default in rescorer.add_models.oov_defaults.items():
+        if name in inherited and name in (earlier := origin.oov_defaults or {}):
+            weights[name] = inherited[name] + (default - earlier[name])
+        elif name in inherited and not origin.open_vocabulary:  # release 0.1.0 began at 0 there
+            weights[name] = max(inherited[name], default)
+    return weights

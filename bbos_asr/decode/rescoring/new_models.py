@@ -79,16 +79,17 @@ class AddModels(ModelStage):
         corrections = [*self.oov_columns, UNK_LABEL, SPELLING, UNIGRAM, LETTERS]
         return [*self.lm_columns, *corrections] if self.models else []
 
-    def default_weights(self, origin: Origin | None) -> Mapping[str, float]:
-        """Equal shares, and an unknown word that is no likelier than a model's rare words."""
-        if not self.models:
-            return {}
+    @property
+    def oov_defaults(self) -> dict[str, float]:
+        """The weights that make an unknown word no likelier than a model's rare words."""
         costs = [0 - LN10 * model.oov_log10_share / len(self.models) for model in self.models]
         costs = costs if len(self.oov_columns) > 1 else [sum(costs)]
-        weights = dict.fromkeys(self.lm_columns, 1 / len(self.models))
-        weights |= {
-            name: round(cost, 2) for name, cost in zip(self.oov_columns, costs, strict=True)
-        }
+        return dict(zip(self.oov_columns, np.round(costs, 2).tolist(), strict=False))
+
+    def default_weights(self, origin: Origin | None) -> Mapping[str, float]:
+        if not self.models:
+            return {}
+        weights = dict.fromkeys(self.lm_columns, 1 / len(self.models)) | self.oov_defaults
         weights[UNK_LABEL] = 0.0
         if origin is not None and origin.system == System.CTC and origin.open_vocabulary:
             weights[SPELLING] = 1.0

@@ -17,6 +17,12 @@ from bbos_asr.kernel import Mask
 from bbos_asr.lm.fst.epsilon import EpsilonGrammar
 from bbos_asr.lm.vocabulary import UNK, Vocabulary
 
+OLD_LM_REMEDY = (
+    "Give the very LM that decoded them, pruned or not as it was then. "
+    "If this is it, add --trust-old-lm."
+)
+_LEAST_ARCS_OF_SPEECH = 200  # fewer are an example, which is not held to a decoder's ways
+
 _HIDDEN_IN_K2 = (
     "there are no `lm_scores`, so the decoding graph's LM cannot be told from the acoustic "
     "scores. Set graph.lm_scores = graph.scores.clone() before decoding, "
@@ -42,6 +48,8 @@ class TakeOutOldLm(ModelStage):
     grammar: EpsilonGrammar | None = None
     graph_costs: str | None = None
     successors: Sequence[Vocabulary] = ()
+    is_trusted: bool = False
+    """Whether to drop the paths through words that `grammar` lacks, and not refuse it."""
 
     def check(self, lattices: Lattices) -> None:
         """Refuse to count two models, or to subtract one that is not there."""
@@ -70,6 +78,13 @@ class TakeOutOldLm(ModelStage):
         ids[(ids == REFUSED) & fillers(lattices.words)] = SKIPPED
         if lattices.origin.open_vocabulary:
             ids[ids == REFUSED] = UNK
+        is_lacking = (ids == REFUSED) & (lattices.labels > 0)
+        if is_lacking.any() and not self.is_trusted and len(lattices.arcs) >= _LEAST_ARCS_OF_SPEECH:
+            raise InputError(
+                f"the old LM lacks {lattices.words[is_lacking.argmax()]}, so it cannot have put "
+                f"that word into these lattices. {OLD_LM_REMEDY}",
+                lattices.origin.path,
+            )
         return [Term(self.grammar, -1.0, ids, is_free=self._unreplaced(lattices.words))]
 
     def _unreplaced(self, words: Sequence[str]) -> Mask | None:

@@ -22,8 +22,8 @@ import numpy as np
 from bbos_asr.arrays.ragged import owners
 from bbos_asr.decode.lattice.lattices import GRAPH, LM, Lattices
 from bbos_asr.decode.lattice.weights import Weights
-from bbos_asr.decode.rescoring.lm_product import REFUSED
 from bbos_asr.decode.rescoring.model_search import ModelSearch
+from bbos_asr.decode.rescoring.old_lm import OLD_LM_REMEDY
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.search.nbest import nbest_paths
 from bbos_asr.decode.search.paths import Paths, list_entries
@@ -38,15 +38,11 @@ MOST_LEFT_WITH_HMM_COSTS, MOST_LEFT_WITHOUT = 0.65, 0.2
 MOST_PREDICTED, MOST_PREDICTED_BY_CHANCE = 0.06, 1.15
 
 _LEAST_NATS, _NEGLIGIBLE_NATS = 0.1, 0.01
-_LEAST_ARCS, _LEAST_WORDS, _LEAST_SPARE_HYPOTHESES = 200, 50, 200
+_LEAST_WORDS, _LEAST_SPARE_HYPOTHESES = 50, 200
 _QUICK_HYPOTHESES, _HYPOTHESES, _MORE_BATCHES = 600, 5000, 4
 _MOST_LISTS, _LONGEST_LIST = 300, 150
 _FITTING_STEPS = 40
 _BEFORE = "graph before"
-_REMEDY = (
-    "Give the very LM that decoded them, pruned or not as it was then. "
-    "If this is it, add --trust-old-lm."
-)
 
 
 class ContextCosts(NamedTuple):
@@ -65,16 +61,8 @@ def check_old_lm(
     lattices: Lattices, rescorer: Rescorer, weights: Weights, more: Iterable[Lattices] = ()
 ) -> None:
     """Refuse an old LM that is not these lattices'. Too small a sample passes."""
-    if rescorer.old_lm is None or rescorer.trust_old_lm or len(lattices.arcs) < _LEAST_ARCS:
+    if rescorer.old_lm is None or rescorer.trust_old_lm:
         return
-    (old_lm,) = rescorer.take_out_old_lm.terms(lattices, weights)
-    is_lacking = (old_lm.word_ids == REFUSED) & (lattices.labels > 0)
-    if is_lacking.any():
-        raise InputError(
-            f"the old LM lacks {lattices.words[is_lacking.argmax()]}, so it cannot have put that "
-            f"word into these lattices. {_REMEDY}",
-            lattices.origin.path,
-        )
     quick = context_costs(lattices, rescorer, weights, _QUICK_HYPOTHESES)
     if quick is not None and quick.left < _NEGLIGIBLE_NATS:
         return
@@ -88,7 +76,7 @@ def check_old_lm(
     if found.left > most_left * found.before or found.predicted > most_predicted:
         raise InputError(
             f"the old LM is not these lattices'. Their graph costs vary by {found.before:.1f} nats "
-            f"with the words before, and without it still by {found.left:.1f}. {_REMEDY}",
+            f"with the words before, and without it still by {found.left:.1f}. {OLD_LM_REMEDY}",
             lattices.origin.path,
         )
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from bbos_asr.decode.formats.reading import read_lattices
 from bbos_asr.decode.lattice.fillers import without_silences
-from bbos_asr.decode.lattice.lattices import FIRST_PASS_COLUMNS, LM, Lattices
+from bbos_asr.decode.lattice.lattices import FIRST_PASS_COLUMNS, Lattices
 from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.symbol_table import SymbolTable, WordsLike
 from bbos_asr.decode.lattice.weights import Weights
@@ -140,7 +140,7 @@ class Rescorer:
     @cached_property
     def take_out_old_lm(self) -> TakeOutOldLm:
         successors = [model.vocabulary for model in self.models.new]
-        return TakeOutOldLm(self.models.old, self.graph_costs, successors)
+        return TakeOutOldLm(self.models.old, self.graph_costs, successors, self.trust_old_lm)
 
     @cached_property
     def add_models(self) -> AddModels:
@@ -225,13 +225,13 @@ class Rescorer:
 
         Only a table has a place for other columns, so in other formats they are folded in too.
         """
-        costs = dict(lattices.arcs.costs)
-        names = self.add_models.columns if lattices.origin.format == "nbest" else self.columns
-        for name in (name for name in names if name in lattices.arcs.costs):
-            costs[LM] = costs.get(LM, 0.0) + weights.columns.get(name, 0.0) * costs.pop(name)
-        if not self.lms:  # the LM costs are still those that the earlier weights were made for
-            weights = weights.with_columns_of(lattices.origin.weights)
-        return weights.attached_to(lattices.with_costs(costs))
+        origin, models = lattices.origin, self.add_models
+        if self.lms:
+            origin = replace(origin, weights=weights, oov_defaults=models.oov_defaults)
+        else:  # the LM costs are still those that the earlier weights were made for
+            origin = replace(origin, weights=weights.with_columns_of(origin.weights))
+        names = models.columns if origin.format == "nbest" else self.columns
+        return weights.folded(lattices, names).with_origin(origin)
 
     def best_paths(self, lattices: Lattices, weights: Weights) -> Paths:
         search = self.k2.best_paths if self.k2 else best_paths

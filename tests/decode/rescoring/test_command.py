@@ -266,6 +266,10 @@ def test_a_rescored_folder_keeps_the_weight_of_its_extra_column(bbos, here):
     bbos("rescore", "x", "--weight", "gpt=1", "-o", "once")
     bbos("rescore", "once", "-o", "twice")
     assert (folder / "twice/hyp.txt").read_text() == "u1 A\n"
+    for to in ("kaldi", "slf", "espnet"):  # which have no place for the column
+        bbos("convert", "once", "--to", to, "-o", to)
+        bbos("rescore", to, "-o", "twice")
+        assert (folder / "twice/hyp.txt").read_text() == "u1 A\n"
 
 
 def test_kaldi_printouts_beside_slf_are_named_and_passed_over(bbos, shared, tmp_path):

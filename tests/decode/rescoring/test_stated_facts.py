@@ -158,6 +158,15 @@ def test_a_tuned_folder_keeps_all_of_its_weights(bbos, here):
         assert (folder / "out/nbest.tsv").read_text() == costs
 
 
+def test_a_folders_oov_weight_follows_the_new_models_vocabulary(bbos, here):
+    folder = here({"open": unigram(A=-0.5, B=-4, unk=-1)})
+    for tuned in (0, -2):
+        bbos("rescore", "u1.slf", "--lm", "new", "--weight", f"oov={tuned}", "-o", "first")
+        bbos("rescore", "first", "--lm", "open", "-o", "out")
+        expected = tuned + 3 * math.log(10)
+        assert weights_used(folder)["columns"]["oov"] == pytest.approx(expected, abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("files", "options", "seconds"),
     [
