@@ -37,7 +37,8 @@ LAYERS = {
     "decode": [
         ["lattice", "pretrained"],
         ["search"],
-        ["formats", "tuning"],
+        ["formats"],
+        ["tuning"],
         ["rescoring"],
         ["combination", "first_pass"],
     ],

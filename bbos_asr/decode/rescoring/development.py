@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from bbos_asr.decode.formats.facts import encode_json, read_json
+from bbos_asr.decode.formats.formatted import references_like
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, Lattices
 from bbos_asr.decode.lattice.origin import System
 from bbos_asr.decode.lattice.weights import Grid, Weights
 from bbos_asr.decode.rescoring.checks import check_references
 from bbos_asr.decode.rescoring.rescorer import Rescorer
-from bbos_asr.decode.search.formatted import references_like
 from bbos_asr.decode.search.paths import best_paths
 from bbos_asr.decode.tuning.decoded import Decoded
 from bbos_asr.decode.tuning.tuner import Tuned, tune

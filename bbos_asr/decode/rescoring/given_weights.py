@@ -7,11 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from bbos_asr.decode.lattice.lattices import FIRST_PASS_COLUMNS, Lattices
-from bbos_asr.decode.lattice.origin import Origin
+from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.weights import PHRASE, Weights, default_weights, read_weights
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
+
+LENGTH_NEUTRAL_PENALTY = -6.0
+"""About what an LM charges for a word, in nats, so that it does not just prefer shorter entries."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ def starting_weights(
         weights, inherited = Weights(1.0), {}
     else:
         weights = replace(default_weights(origin, given.lm_weight), columns={})
+        if origin.weights is None and _may_stop_early(first) and rescorer.lms:
+            weights = replace(weights, word_penalty=LENGTH_NEUTRAL_PENALTY)
         inherited = _inherited(origin, extra | _columns_as_before(origin, rescorer))
         inherited |= _oov_for_new_models(origin, inherited, rescorer)
     weights = replace(
@@ -64,6 +69,11 @@ def check_all_weighted(first: Lattices, rescorer: Rescorer, weights: Weights) ->
             "which may be 0, or let --tune search on lists that have this column too.",
             first.origin.path,
         )
+
+
+def _may_stop_early(first: Lattices) -> bool:
+    """A system that writes punctuation, as Whisper does, can end an entry at any full stop."""
+    return first.origin.system == System.END_TO_END and first.arcs.written is not None
 
 
 def _inherited(origin: Origin, names: set[str]) -> dict[str, float]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from bbos_asr.decode.formats import k2
 from bbos_asr.decode.formats.conversion import slf_files
+from bbos_asr.decode.formats.formatted import AsScored, ranked_entries
 from bbos_asr.decode.formats.kaldi import encode_archive
 from bbos_asr.decode.formats.lists import encode_table
 from bbos_asr.decode.formats.reading import KALDI_JOB_NAME
@@ -21,7 +22,6 @@ from bbos_asr.decode.lattice.origin import Origin
 from bbos_asr.decode.lattice.weights import Grid, Weights
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.rescoring.stage import Notes
-from bbos_asr.decode.search.formatted import AsScored, ranked_entries
 from bbos_asr.decode.search.mbr import timed_words
 from bbos_asr.decode.search.nbest import check_list_size, nbest_paths
 from bbos_asr.decode.search.paths import best_paths, oracle_paths

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from bbos_asr.decode.formats.formatted import respelt, sample_entries
 from bbos_asr.decode.formats.reading import read_lattices
 from bbos_asr.decode.lattice.fillers import without_silences
 from bbos_asr.decode.lattice.lattices import FIRST_PASS_COLUMNS, Lattices
@@ -32,7 +33,6 @@ from bbos_asr.decode.rescoring.old_lm import TakeOutOldLm
 from bbos_asr.decode.rescoring.phrases import FavourPhrases
 from bbos_asr.decode.rescoring.sentence_scores import AddSentenceScores, SentenceScorer
 from bbos_asr.decode.rescoring.stage import Notes, Stage
-from bbos_asr.decode.search.formatted import respelt, sample_entries
 from bbos_asr.decode.search.paths import Paths, best_paths
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
+from bbos_asr.decode.formats.formatted import References, references_like
 from bbos_asr.decode.formats.reading import log_input
 from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.origin import System
@@ -29,7 +30,6 @@ from bbos_asr.decode.rescoring.outputs import HYPOTHESES, Job, Outputs
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.rescoring.results import log_notes, write_results
 from bbos_asr.decode.rescoring.stage import Notes
-from bbos_asr.decode.search.formatted import References, references_like
 from bbos_asr.decode.search.word_times import check_word_times
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from bbos_asr.arrays.ragged import offsets
+from bbos_asr.decode.formats.formatted import AsScored
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, FIRST_PASS_COLUMNS, Lattices
 from bbos_asr.decode.lattice.weights import Weights
-from bbos_asr.decode.search.formatted import AsScored
 from bbos_asr.decode.search.nbest import nbest_paths
 from bbos_asr.decode.search.paths import Paths, best_paths, list_entries
 from bbos_asr.decode.search.splicing import spliced_words

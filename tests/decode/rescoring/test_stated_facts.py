@@ -225,3 +225,10 @@ def test_systems_with_different_frames_combine_in_seconds(bbos, here):
         bbos("rescore", name, "--words", "words.txt", "--frame-shift", shift, "-o", f"{name}.out")
     bbos("combine", "ark.out", "fine.out", "--ctm", "-o", "out")
     assert (folder / "out/hyp.ctm").read_text() == "u1 1 0.00 0.06 B 0.525\n"
+
+
+def test_an_lm_does_not_reward_a_formatted_entry_for_stopping_early(bbos, here):
+    rows = "u1\t-1\tThe cat sat, the cat sat.\nu1\t-1.5\tThe cat sat.\n"
+    folder = here({"x": f"utterance\tscore\ttext\n{rows}", "lm": unigram(THE=-2, CAT=-2, SAT=-2)})
+    bbos("rescore", "x", "--lm", "lm", "-o", "out")
+    assert (folder / "out/hyp.txt").read_text() == "u1 The cat sat, the cat sat.\n"

@@ -10,10 +10,10 @@ from functools import partial
 from numpy.typing import ArrayLike
 
 from bbos_asr.decode.first_pass.ctc.decoder import Decoder, in_batches
+from bbos_asr.decode.formats.formatted import references_like
 from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.weights import PHRASE
 from bbos_asr.decode.rescoring.checks import check_references
-from bbos_asr.decode.search.formatted import references_like
 from bbos_asr.decode.tuning.tuner import Tuned, tune
 from bbos_asr.errors import InputError
 from bbos_asr.parallel import Workers
