@@ -46,7 +46,7 @@ def _inputs(tmp_path, monkeypatch, bbos):
         ("ppl order.arpa text", "order.arpa:18: the order may be 16"),
         ("ppl words.arpa text", "words.arpa:2: the header declares too many"),
         ("ppl ngrams.arpa text", "ngrams.arpa:3: the header declares too many"),
-        ("compile lm --words labels -o out", "labels:2: an id may be 67,108,864"),
+        ("compile lm --words labels -o out.fst", "labels:2: an id may be 67,108,864"),
         ("score long.ref long.ref", "60,000 words"),
         ("rescore day.slf -o out", "a day at most"),
         ("rescore list -n 100001 -o out", "100,000 hypotheses"),

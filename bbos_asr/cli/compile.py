@@ -10,7 +10,11 @@ from bbos_asr.cli._options import INPUT_FILE, INPUT_TEXT, output_option
     type=INPUT_FILE,
     help="The recogniser's words.txt.  [default: write one beside the grammar]",
 )
-@click.option("--max-ngrams", type=click.IntRange(min=1), help="Prune to this many n-grams.")
+@click.option(
+    "--max-ngrams",
+    type=click.IntRange(min=1),
+    help="Keep to this many n-grams, or arcs if there are classes.",
+)
 @click.option("--order", type=click.IntRange(min=1), help="The longest n-gram to write.")
 @click.option("--dev", type=INPUT_TEXT, help="Print the perplexity of this text before and after.")
 @click.option(
@@ -28,7 +32,9 @@ def command(
     keep_backoff_symbol: bool,
     output: str,
 ) -> None:
-    """Turn any model into a back-off n-gram: an ARPA file, a G.fst or a k2 FSA.
+    """Turn any model into a static one: an ARPA file, a G.fst or a k2 FSA.
+
+    The grammar of a model that is no n-gram backs off from words to classes.
 
     \b
     Example:

@@ -119,11 +119,16 @@ if in_stage 4 "grammars"; then
     dir=exp/$model
     listed $model "wb kn" && size= || size="--max-ngrams $max_ngrams $compile_options"
     step bbos-asr compile $dir/model.lm $size -o $dir/G.arpa
+    whole=$dir/G.arpa
+    if ! grammar_only $model; then # a grammar can back off to classes, which ARPA cannot
+      whole=$dir/classes.fst
+      step bbos-asr compile $dir/model.lm $size -o $whole
+    fi
     # The two grammars share a table, which neither may replace while the other needs it.
-    if [[ $dir/G.arpa -nt $dir/G.fst ]]; then rm -f $dir/G.{fst,pt,words.txt}; fi
-    step bbos-asr compile $dir/G.arpa ${words:+--words "$words"} -o $dir/G.fst
-    step bbos-asr compile $dir/G.arpa ${words:+--words "$words"} -o $dir/G.pt
-    step save bbos-asr ppl $dir/G.arpa "$test_text" --json -o $dir/grammar.ppl.json
+    if [[ $whole -nt $dir/G.fst ]]; then rm -f $dir/G.{fst,pt,words.txt}; fi
+    step bbos-asr compile $whole ${words:+--words "$words"} -o $dir/G.fst
+    step bbos-asr compile $whole ${words:+--words "$words"} -o $dir/G.pt
+    step save bbos-asr ppl $whole "$test_text" --json -o $dir/grammar.ppl.json
   done
 fi
 
@@ -135,6 +140,7 @@ if [[ -z $own_lattices ]] && in_stage 5 "first pass"; then
   step bbos-asr decode "$test" --lm $bigram "${jobs[@]}" -o "$test_lattices"
   for model in $first_pass_grammar; do
     step bbos-asr decode "$test" --lm exp/$model/G.arpa "${jobs[@]}" -o exp/$model/decode_test
+    step save bbos-asr ppl exp/$model/G.arpa "$test_text" --json -o exp/$model/arpa.ppl.json
   done
 fi
 
@@ -170,7 +176,7 @@ if in_stage 6 "rescoring"; then
   done
   for model in $first_pass_grammar; do # its own lattices' best paths, at the weights tuned above
     dir=exp/$model
-    step bbos-asr rescore $dir/decode_test --lm $dir/G.fst --no-lattices \
+    step bbos-asr rescore $dir/decode_test --lm $dir/G.arpa --no-lattices \
       --weights $dir/rescore_grammar/weights.json -o $dir/best_paths
   done
   for lm in $wsj_trigram; do
@@ -207,7 +213,7 @@ if in_stage 7 "scoring"; then
   done
   for model in $first_pass_grammar; do
     dir=exp/$model
-    row "${title[$model]}, in the first pass" $dir/best_paths/hyp.txt $dir/grammar.ppl.json
+    row "${title[$model]}, in the first pass" $dir/best_paths/hyp.txt $dir/arpa.ppl.json
   done
   row "Oracle" exp/first_pass/best_paths/oracle.txt
   listed kn "$models" && table+=(--baseline "${title[kn]}")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, tight_kernel
-from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LanguageModel, Scorer
+from bbos_asr.lm.compile.asking import log10_probs_after
+from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.model import NgramModel, back_off, from_log10
 from bbos_asr.lm.ngram.trie import (
     ROOT,
@@ -16,11 +17,9 @@ from bbos_asr.lm.ngram.trie import (
     link_suffixes,
     union,
 )
-from bbos_asr.lm.vocabulary import BOS, Vocabulary
-from bbos_asr.parallel import for_ranges, thread_map
-from bbos_asr.progress import track
+from bbos_asr.lm.vocabulary import Vocabulary
+from bbos_asr.parallel import for_ranges
 
-_NGRAMS_PER_BATCH = 1 << 16
 _NO_MASS = 1e-7  # what float32 weights cannot tell from zero
 
 
@@ -32,28 +31,10 @@ def fit_ngrams(model: LanguageModel, trie: Trie) -> NgramModel:
 
 def log10_probs_of_order(model: LanguageModel, trie: Trie, order: int) -> Floats:
     """What the model gives each n-gram of one order, knowing only the n-gram's own words."""
-    parent, (start, stop) = trie.parents(), trie.nodes_of(order)
-
-    def score(first: int) -> Floats:
-        scorer, nodes = model.scorer(), np.arange(first, min(first + _NGRAMS_PER_BATCH, stop))
-        states = _states_before(scorer, trie, parent, nodes)
-        log10_probs = scorer.advance(states, trie.word[nodes])[0]
-        return np.where(nodes == 1 + BOS, IMPOSSIBLE_LOG10_PROB, log10_probs).astype(np.float32)
-
-    batches = range(start, stop, _NGRAMS_PER_BATCH)
-    scored = track(thread_map(score, batches), f"Scoring {order}-grams", len(batches))
-    return np.concatenate([np.zeros(0, np.float32), *scored])
-
-
-def _states_before(scorer: Scorer, trie: Trie, parent: Ints, nodes: Ints) -> Ints:
-    """The state after the history of each of some ascending nodes of one order."""
-    if parent[nodes[0]] == ROOT:
-        return np.full(len(nodes), scorer.no_history)
-    is_new = np.diff(parent[nodes], prepend=-1) > 0
-    histories = parent[nodes[is_new]]
-    earlier = _states_before(scorer, trie, parent, histories)
-    states = scorer.advance(earlier, trie.word[histories])[1]
-    return np.where(histories == 1 + BOS, scorer.start, states)[np.cumsum(is_new) - 1]
+    first, stop = trie.nodes_of(order - 1)
+    sizes = np.diff(trie.first_child[first : stop + 1])
+    histories, words = trie.rows(order - 1)[sizes > 0], trie.word[slice(*trie.nodes_of(order))]
+    return log10_probs_after(model, histories, sizes[sizes > 0], words, f"Scoring {order}-grams")
 
 
 def normalised(vocabulary: Vocabulary, trie: Trie, log10_prob: Floats) -> NgramModel:

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from bbos_asr.arrays.ragged import spans
-from bbos_asr.arrays.sorting import count_pairs, rank_pairs
-from bbos_asr.kernel import Floats, Ints, tight_kernel
+from bbos_asr.arrays.sorting import count_pairs
+from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.compile.fitting import fit_ngrams, log10_probs_of_order, normalised
 from bbos_asr.lm.compile.marginals import marginals
+from bbos_asr.lm.compile.proposals import propose, sort_by_cost
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.ngram.model import NgramModel
 from bbos_asr.lm.ngram.trie import Trie, TrieBuilder, find_children
 from bbos_asr.lm.vocabulary import BOS, EOS
-
-_STEPS_PER_DECADE = 200  # costs are rounded to these steps, so that they sort as integers
-_HIGHEST_COST = 30 * _STEPS_PER_DECADE
 
 
 def grow(
@@ -53,38 +50,9 @@ def _likeliest(model: NgramModel, share: Floats, count: int) -> tuple[Ints, Ints
     """At most `count` histories and words, one order up. Their suffixes are all listed."""
     trie = model.trie
     first, stop = trie.nodes_of(trie.order)
-    word, of_ngram = trie.word[first:stop], share[first:stop]
-    history_cost = _rounded_costs(np.log10(np.maximum(of_ngram * (word != EOS), 1e-38)))
-    # With each shorter history's words in order of cost, a history takes a run of them.
-    cost = _rounded_costs(model.log10_prob[first:stop])
-    cheapest = np.argsort(rank_pairs(trie.parents()[first:stop], cost).rank, kind="stable")
-    cost, shorter = cost[cheapest], trie.suffix[first:stop]
+    word = trie.word[first:stop]
+    by_cost = sort_by_cost(trie.parents()[first:stop], word, model.log10_prob[first:stop])
+    shorter = trie.suffix[first:stop]
     starts, stops = trie.first_child[shorter] - first, trie.first_child[shorter + 1] - first
-    sizes = np.zeros(len(word), np.int64)
-    # Bisect for the highest threshold on an n-gram's cost that lets no more than `count` through.
-    threshold, too_high = -1, _HIGHEST_COST
-    while too_high - threshold > 1:
-        middle = (threshold + too_high) // 2
-        _count_within(cost, starts, stops, middle - history_cost, sizes)
-        if sizes.sum() <= count:
-            threshold = middle
-        else:
-            too_high = middle
-    _count_within(cost, starts, stops, threshold - history_cost, sizes)
-    histories = np.arange(first, stop, dtype=np.int32).repeat(sizes)
-    return histories, word[cheapest[spans(starts, sizes)]]
-
-
-def _rounded_costs(log10_probs: Floats) -> Ints:
-    return (-log10_probs.clip(-38, 0) * _STEPS_PER_DECADE).astype(np.int32)
-
-
-@tight_kernel
-def _count_within(cost: Ints, starts: Ints, stops: Ints, limits: Ints, sizes: Ints) -> None:
-    """How many of each sorted run of costs lie within its limit."""
-    for at in range(len(limits)):
-        low, high = starts[at], stops[at]
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (middle + 1, high) if cost[middle] <= limits[at] else (low, middle)
-        sizes[at] = low - starts[at]
+    histories, words = propose(by_cost, starts, stops, share[first:stop] * (word != EOS), count)
+    return histories + np.int32(first), words

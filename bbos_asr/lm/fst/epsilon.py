@@ -31,7 +31,7 @@ class EpsilonGrammar(LanguageModel):
 
     def __init__(self, grammar: Grammar) -> None:
         self.vocabulary = grammar.vocabulary
-        self.start = int(grammar.start)
+        self.start, self.no_history = int(grammar.start), grammar.scorer().no_history
         self.arrays = grammar.arrays
         # An n-gram's subset holds suffixes of one history: no more than a back-off chain.
         self.width = _longest_backoff_chain(grammar.backoff_state)
@@ -57,7 +57,7 @@ class _SubsetScorer(Scorer):
     """
 
     def __init__(self, model: EpsilonGrammar) -> None:
-        self.start = model.start
+        self.start, self.no_history = model.start, model.no_history
         self._arrays = model.arrays
         self._subsets = RowIndex(2 * max(model.width, 4))
 

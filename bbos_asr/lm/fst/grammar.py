@@ -59,8 +59,8 @@ class Grammar(LanguageModel):
 
     @property
     def size(self) -> int:
-        """The arcs that `fstinfo` counts: back-off arcs too, but no final costs."""
-        return int(np.count_nonzero(self.word != EOS) + np.count_nonzero(self.backoff_state >= 0))
+        """The number of arcs. Back-off arcs count, and so do final costs, which are arcs in k2."""
+        return len(self.word) + int(np.count_nonzero(self.backoff_state >= 0))
 
     def words_on_arcs(self) -> Mask:
         is_on_arc = np.zeros(len(self.vocabulary), np.bool_)
@@ -90,6 +90,17 @@ def follow(grammar: GrammarArrays, state: int, word: int) -> tuple[int, int, flo
             return state, arc, backoff_cost
         backoff_cost += grammar.backoff_cost[state]
         state = grammar.backoff_state[state]
+
+
+@kernel
+def follow_all(grammar: GrammarArrays, states: Ints, words: Ints) -> tuple[Ints, Floats]:
+    """The state after each word, and its cost with any back-offs. No state may lack the word."""
+    following, costs = np.empty(len(words), np.int64), np.empty(len(words))
+    for at in range(len(words)):
+        _, arc, backoff_cost = follow(grammar, states[at], words[at])
+        following[at] = grammar.next_state[arc]
+        costs[at] = backoff_cost + grammar.cost[arc]
+    return following, costs
 
 
 def to_grammar(model: NgramModel, symbols: Symbols | None = None) -> Grammar:

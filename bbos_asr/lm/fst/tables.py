@@ -19,7 +19,6 @@ from bbos_asr.kernel import Ints
 from bbos_asr.lm.vocabulary import (
     BOS,
     EOS,
-    KALDI_UNK,
     UNK,
     UNKNOWN_SPELLINGS,
     Vocabulary,
@@ -54,9 +53,10 @@ def words_digest(vocabulary: Vocabulary, labels: Ints) -> int:
     """A number that changes with any word's label. Words with a label of -1 do not count."""
     words = np.flatnonzero(labels > 0)
     words = words[np.argsort(labels[words])]
-    spellings = np.array(vocabulary.words, object)[words]
-    text = "\n".join(spellings).replace(KALDI_UNK, "<unk>").encode()
-    digest = hashlib.sha256(labels[words].astype("<i4").tobytes() + text).digest()
+    text = "\n".join(np.array(vocabulary.words, object)[words])
+    for spelling in UNKNOWN_SPELLINGS:  # which are all one word
+        text = text.replace(spelling, "<unk>")
+    digest = hashlib.sha256(labels[words].astype("<i4").tobytes() + text.encode()).digest()
     return int.from_bytes(digest[:_DIGEST_BYTES], "little")
 
 

@@ -1,0 +1,1 @@
+"""Any model as a grammar whose states of words back off to states of classes."""
