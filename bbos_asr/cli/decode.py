@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -47,7 +48,19 @@ _FOR_POCKETSPHINX = {"source", "lm", "lattice_beam", "output", "scheduler"}
     type=float,
     help="Keep paths within so many nats of the best.  [default: 10, or 8 for pocketsphinx]",
 )
-@click.option("--device", help="Where --acoustic-model runs, such as cuda:0.  [default: cpu]")
+@click.option(
+    "--engine",
+    type=click.Choice(["native", "k2"]),
+    default="native",
+    help="Search on the fly, or through a static graph with k2.",
+)
+@click.option(
+    "--export-graph",
+    metavar="DIR",
+    type=click.Path(file_okay=False),
+    help="Also write k2's graph there, for icefall: HLG.pt, words.txt and tokens.txt.",
+)
+@click.option("--device", help="Where --acoustic-model and k2 run, such as cuda:0.  [default: cpu]")
 @click.option(
     "--frame-shift",
     type=click.FloatRange(0, 10, min_open=True),
@@ -107,8 +120,13 @@ def _decode_ctc(source: str, output: str, workers: Workers, given: dict[str, Any
         raise click.UsageError("--tune and --tune-ref go together.")
     read: Any = read_posteriors
     about_model = pick("tokens", "blank", "frame_shift")
-    if given["acoustic_model"] is None and given["device"] is not None:
-        raise click.UsageError("--device is for --acoustic-model.")
+    uses_k2, graph_folder = given["engine"] == "k2", given["export_graph"]
+    if given["acoustic_model"] is None and not uses_k2 and given["device"] is not None:
+        raise click.UsageError("--device is for --acoustic-model or --engine k2.")
+    if graph_folder is not None and not uses_k2:
+        raise click.UsageError("--export-graph needs --engine k2.")
+    if graph_folder is not None and Path(graph_folder).resolve() == Path(output).resolve():
+        raise click.UsageError("give --export-graph another folder than -o.")
     if given["acoustic_model"] is not None:
         if about_model:
             option = next(iter(about_model)).replace("_", "-")
@@ -124,6 +142,7 @@ def _decode_ctc(source: str, output: str, workers: Workers, given: dict[str, Any
         **about_model,
         **pick("lm", "search_lm", "lexicon", "phrases"),
         **pick("weights", "lm_weight", "word_penalty", "column_weights"),
+        **(pick("engine", "device") if uses_k2 else {}),
         beams=Beams(**widths) if widths else None,
     )
     result = decode(
@@ -136,4 +155,6 @@ def _decode_ctc(source: str, output: str, workers: Workers, given: dict[str, Any
         outputs=Outputs(lattices=not given["no_lattices"], **pick("nbest", "mbr", "ctm")),
         workers=workers,
     )
+    if graph_folder is not None:
+        decoder.with_weights(result.weights).export_graph(graph_folder)
     click.echo(result)

@@ -37,15 +37,22 @@ def import_k2() -> tuple[Any, Any]:
     return k2, torch
 
 
+def k2_device(name: str) -> Any:
+    """The torch device of that name, if k2 can use it."""
+    k2, torch = import_k2()
+    try:
+        device = torch.empty(0, device=name).device
+        k2.linear_fsa([1]).to(device)
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f"k2 cannot use {name} ({reason}). Try --device cpu.") from error
+    return device
+
+
 class K2Engine:
     def __init__(self, device: str = "cpu") -> None:
         self._k2, self._torch = import_k2()
-        try:
-            self._device = self._torch.empty(0, device=device).device
-            self._k2.linear_fsa([1]).to(self._device)
-        except (RuntimeError, AssertionError) as error:
-            reason = str(error).strip().partition("\n")[0]
-            raise InputError(f"k2 cannot use {device} ({reason}). Try --device cpu.") from error
+        self._device = k2_device(device)
 
     def _fsas(self, *graph: Any) -> Any:
         return self._k2.Fsa(self._torch.from_numpy(pack_fsas(*graph))).to(self._device)

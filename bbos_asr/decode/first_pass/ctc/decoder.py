@@ -22,6 +22,7 @@ from bbos_asr.decode.first_pass.ctc.engine import (
 )
 from bbos_asr.decode.first_pass.ctc.frames import frame_costs
 from bbos_asr.decode.first_pass.ctc.greedy import GreedySearch
+from bbos_asr.decode.first_pass.ctc.k2_search import K2Graph, graph_grammar
 from bbos_asr.decode.first_pass.ctc.lexicon import Pronunciations, read_pronunciations
 from bbos_asr.decode.first_pass.ctc.tokens import Tokens, read_token_names
 from bbos_asr.decode.first_pass.ctc.word_graphs import WordGraph, as_lattices
@@ -39,6 +40,7 @@ from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.search.paths import Paths, best_paths, start_frames
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
+from bbos_asr.io.result_folder import result_folder
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel
 from bbos_asr.lm.model_files import load_model
 from bbos_asr.lm.vocabulary import UNK
@@ -88,6 +90,7 @@ class Decoder:
         blank: the blank's name or column, if it has none of the usual names.
         beams: how wide the search is.
         frame_shift: the seconds of one frame.
+        engine: `native`, or `k2` on `device`, which searches a static graph.
     """
 
     def __init__(
@@ -105,6 +108,8 @@ class Decoder:
         blank: int | str | None = None,
         beams: Beams | None = None,
         frame_shift: float = FRAME_SHIFT,
+        engine: str = "native",
+        device: str = "cpu",
     ) -> None:
         self._files = [tokens]
         if isinstance(tokens, str | os.PathLike):
@@ -123,10 +128,12 @@ class Decoder:
             "lexicon": lexicon,
         }
         self._lm = lm
-        self._engine: NativeEngine | None = None
+        self._engine: NativeEngine | K2Graph | None = None
         if lm is None:
             given = self._options | {"weights": weights, "weight": column_weights or None}
             given |= {"lm_weight": lm_weight, "word_penalty": word_penalty, "beam": beams}
+            given |= {"engine": None if engine == "native" else engine}
+            given |= {"device": None if device == "cpu" else device}
             if unused := [name for name, value in given.items() if value is not None]:
                 option = unused[0].replace("_", "-")
                 raise InputError(f"without --lm, decoding is greedy. Leave out --{option}.")
@@ -135,19 +142,26 @@ class Decoder:
 
         model = _loaded(lm)
         self.origin = replace(self.origin, open_vocabulary=lexicon is None)
-        self.rescorer = Rescorer([model], phrases=phrases, unk_cost=_unk_cost(model))
+        self.rescorer = Rescorer(
+            [model], phrases=phrases, unk_cost=_unk_cost(model), engine=engine, device=device
+        )
         self.weights = self._completed(weights).with_scales(lm_weight, word_penalty)
         columns = {**self.weights.columns, **(column_weights or {})}
         self.weights = self._completed(replace(self.weights, columns=columns))
         favoured = self.rescorer.favour_phrases
         gains = {} if favoured is None else favoured.word_gains
-        self._engine = NativeEngine(
+        if search_lm is None and engine == "k2":
+            grammar = graph_grammar(model)
+        else:
+            grammar = search_grammar(model if search_lm is None else _loaded(search_lm))
+        native = NativeEngine(
             self.tokens,
-            search_grammar(model if search_lm is None else _loaded(search_lm)),
+            grammar,
             self.rescorer.add_models,
             {word: gain * self.weights.columns[PHRASE] for word, gain in gains.items()},
             read_pronunciations(lexicon) if isinstance(lexicon, str | os.PathLike) else lexicon,
         )
+        self._engine = K2Graph(native, device) if engine == "k2" else native
 
     def _completed(self, weights: StrPath | Weights | None) -> Weights:
         if isinstance(weights, str | os.PathLike):
@@ -192,6 +206,7 @@ class Decoder:
         arguments |= {"tokens": self.tokens, "frame_shift": self.origin.frame_shift}
         if not self.is_greedy:
             arguments |= {"weights": self.weights, "beams": self.beams}
+            arguments |= {"engine": self.rescorer.engine, "device": self.rescorer.device}
         return _received, (self._identity, arguments)
 
     def decode(self, posteriors: ArrayLike) -> Transcript:
@@ -217,6 +232,13 @@ class Decoder:
                 search.advance(frames)
             graphs.append(search.finish())
         return as_lattices(list(utterances), graphs, self.origin)
+
+    def export_graph(self, folder: StrPath) -> None:
+        """Write the k2 engine's `HLG.pt`, with its `words.txt` and `tokens.txt`, for icefall."""
+        if not isinstance(self._engine, K2Graph):
+            raise InputError("only the k2 engine has a graph to export. Add --engine k2.")
+        with result_folder(folder, last="HLG.pt", inputs=self.files) as staged:
+            self._engine.export(self.weights, staged.path)
 
     def _start(self, beams: Beams) -> UtteranceSearch:
         if self._engine is None:

@@ -96,11 +96,14 @@ class NativeEngine:
         self._usual_spelling_cost = LN10 * (unknown.log10_scale - unknown.log10_share)
 
     def start(self, weights: Weights, beams: Beams) -> Search:
+        return Search(self.lexicon, self.graph, self.settings(weights, beams))
+
+    def settings(self, weights: Weights, beams: Beams) -> Settings:
         # The search multiplies every cost by one weight, which has to be the LM's own.
         share = max(weights.columns["lm1"], _LEAST_SHARE)
         spelling_weight = weights.columns.get(SPELLING, 0.0)
         unknown_word_cost = weights.columns[OOV] - spelling_weight * self._usual_spelling_cost
-        settings = Settings(
+        return Settings(
             lm_weight=weights.lm_weight * share,
             word_penalty=weights.word_penalty / share,
             letter_penalty=weights.columns.get(LETTERS, 0.0) / share,
@@ -110,7 +113,6 @@ class NativeEngine:
             threshold=float(beams.threshold),
             lattice_beam=float(beams.lattice),
         )
-        return Search(self.lexicon, self.graph, settings)
 
 
 def search_grammar(model: LanguageModel) -> Grammar:
