@@ -9,8 +9,8 @@ from bbos_asr.lm.classes.network_training import NetworkSettings
 
 MAX_ORDER = 16
 
-CLASS_CHAINS: tuple[Chain, ...] = (back(WORD, 1, 2, 3, 4), back(WORD, 2, 3), back(WORD, 1, 3), ())
-WORD_CHAINS: tuple[Chain, ...] = (back(WORD, 1, 2, 3, 4), back(WORD, 2), back(WORD, 3), ())
+CLASS_CHAINS: tuple[Chain, ...] = (back(WORD, 1, 2, 3, 4), back(WORD, 1, 3), ())
+WORD_CHAINS: tuple[Chain, ...] = (back(WORD, 1, 2, 3, 4), back(WORD, 2), ())
 """The counts that choose the class, and the word within it. The first of each is the main one."""
 
 WHOLE_LEVELS = 2
