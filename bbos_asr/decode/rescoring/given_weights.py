@@ -97,7 +97,7 @@ def _oov_for_new_models(
 ) -> dict[str, float]:
     """What `oov` must be depends on the model, so only its distance from the default goes on."""
     weights = {}
-    for name, default in rescorer.add_models.oov_defaults.items():
+    for name, default in rescorer.add_models.oov_defaults(origin).items():
         if name in inherited and name in (earlier := origin.oov_defaults or {}):
             weights[name] = inherited[name] + (default - earlier[name])
         elif name in inherited and not origin.open_vocabulary:  # release 0.1.0 began at 0 there

@@ -32,6 +32,10 @@ from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel
 from bbos_asr.lm.spelling import UnknownWords
 from bbos_asr.lm.vocabulary import EOS, UNK
 
+# A lexicon's words that a capped vocabulary left out are rarer than all that it kept. This much
+# more was best, or nearly, on development lattices under vocabularies of 2,000 to 10,000 words.
+_BELOW_THE_CUT_NATS = 3.0
+
 
 @dataclass(frozen=True)
 class AddModels(ModelStage):
@@ -79,17 +83,19 @@ class AddModels(ModelStage):
         corrections = [*self.oov_columns, UNK_LABEL, SPELLING, UNIGRAM, LETTERS]
         return [*self.lm_columns, *corrections] if self.models else []
 
-    @property
-    def oov_defaults(self) -> dict[str, float]:
+    def oov_defaults(self, origin: Origin | None) -> dict[str, float]:
         """The weights that make an unknown word no likelier than a model's rare words."""
-        costs = [0 - LN10 * model.oov_log10_share / len(self.models) for model in self.models]
+        costs = [0 - LN10 * model.oov_log10_share for model in self.models]
+        if origin is None or not origin.open_vocabulary:
+            costs = [cost + min(cost, _BELOW_THE_CUT_NATS) for cost in costs]
+        costs = [cost / len(costs) for cost in costs]
         costs = costs if len(self.oov_columns) > 1 else [sum(costs)]
         return dict(zip(self.oov_columns, np.round(costs, 2).tolist(), strict=False))
 
     def default_weights(self, origin: Origin | None) -> Mapping[str, float]:
         if not self.models:
             return {}
-        weights = dict.fromkeys(self.lm_columns, 1 / len(self.models)) | self.oov_defaults
+        weights = dict.fromkeys(self.lm_columns, 1 / len(self.models)) | self.oov_defaults(origin)
         weights[UNK_LABEL] = 0.0
         if origin is not None and origin.system == System.CTC and origin.open_vocabulary:
             weights[SPELLING] = 1.0

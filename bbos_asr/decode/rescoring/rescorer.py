@@ -227,7 +227,7 @@ class Rescorer:
         """
         origin, models = lattices.origin, self.add_models
         if self.lms:
-            origin = replace(origin, weights=weights, oov_defaults=models.oov_defaults)
+            origin = replace(origin, weights=weights, oov_defaults=models.oov_defaults(origin))
         else:  # the LM costs are still those that the earlier weights were made for
             origin = replace(origin, weights=weights.with_columns_of(origin.weights))
         names = models.columns if origin.format == "nbest" else self.columns

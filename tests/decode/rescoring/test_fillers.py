@@ -61,7 +61,7 @@ def test_the_recognisers_unknown_word_gets_the_whole_of_the_models(bbos, here, l
     here({"u1.slf": slf((0, 1, label, 0, 1), (0, 1, "X", 0, 1))})
     here({"open": unigram(A=-0.5, B=-4, unk=-1)})
     bbos("rescore", "u1.slf", "--lm", "open", "-o", "out")
-    assert graph_costs("out") == pytest.approx({label: 2 * LN10, "X": 5 * LN10}, abs=0.01)
+    assert graph_costs("out") == pytest.approx({label: 2 * LN10, "X": 5 * LN10 + 3}, abs=0.01)
     first_release = {"lm_weight": 10, "word_penalty": 0, "columns": {"lm1": 1, "oov": 3}}
     here({"weights.json": json.dumps(first_release)})
     bbos("rescore", "u1.slf", "--lm", "open", "--weights", "weights.json", "-o", "out")

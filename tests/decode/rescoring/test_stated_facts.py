@@ -163,7 +163,7 @@ def test_a_folders_oov_weight_follows_the_new_models_vocabulary(bbos, here):
     for tuned in (0, -2):
         bbos("rescore", "u1.slf", "--lm", "new", "--weight", f"oov={tuned}", "-o", "first")
         bbos("rescore", "first", "--lm", "open", "-o", "out")
-        expected = tuned + 3 * math.log(10)
+        expected = tuned + 3 * math.log(10) + 3
         assert weights_used(folder)["columns"]["oov"] == pytest.approx(expected, abs=0.01)
 
 
