@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from bbos_asr.cli._options import INPUT_FILE, INPUT_TEXT, output_option
@@ -22,8 +24,9 @@ def command() -> None:
 @output_option("DIR", "Gets lm/, dev/ and test/.", folder=True)
 @click.option("--stories", type=COUNT, help="Use only so many stories.  [default: all]")
 @click.option("--spoken-words", type=COUNT, default=2000, help="Words spoken in each set.")
+@click.option("--dev-words", type=COUNT, help="Speak no more words than this in dev.")
 @click.option("--vocab-size", type=COUNT, default=20_000, help="Words in the vocabulary.")
-def demo(output: str, stories: int | None, spoken_words: int, vocab_size: int) -> None:
+def demo(output: str, **sizes: Any) -> None:
     """Reuters newswire, with synthetic speech for dev and test.
 
     \b
@@ -32,7 +35,7 @@ def demo(output: str, stories: int | None, spoken_words: int, vocab_size: int) -
     """
     from bbos_asr.data.demo import prepare_demo
 
-    prepare_demo(output, stories=stories, spoken_words=spoken_words, vocab_size=vocab_size)
+    prepare_demo(output, **sizes)
 
 
 @command.command()
@@ -116,6 +119,21 @@ def lhotse(manifests: str, output: str) -> None:
     from bbos_asr.data.kaldi import prepare_lhotse
 
     prepare_lhotse(manifests, output)
+
+
+@command.command()
+@click.argument("file", type=click.Path(exists=True))
+@output_option("DIR", "Gets lhotse manifests and a Kaldi data folder.", folder=True)
+def manifest(file: str, output: str) -> None:
+    """A NeMo, CSV or TSV manifest of audio files, or what `prepare lhotse` reads.
+
+    \b
+    Example:
+      bbos-asr prepare manifest calls.jsonl -o data/test
+    """
+    from bbos_asr.data.manifest import prepare_manifest
+
+    prepare_manifest(file, output)
 
 
 @command.command()

@@ -7,7 +7,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -62,7 +62,7 @@ def probe_file(path: Path) -> Audio:
     """Describe an audio file. Only the header is read, so no decoder is needed."""
     header = _header(path)
     if not header.startswith(_SPHERE_MAGIC):
-        return _probe("file", str(path))
+        return probe("file", str(path))
     found = [re.search(rb"\n%s -i 0*([1-9]\d{0,11})\s" % key, header) for key in _SPHERE_COUNTS]
     counts = [int(match[1]) for match in found if match]
     if len(counts) < len(found) or counts[2] > 64:
@@ -89,9 +89,10 @@ def base_folders(listing: Path) -> list[Path]:
     return [listing.parent, Path.cwd(), *listing.parent.parents]
 
 
-def wav_command(file: str = "-", column: int | None = None) -> str:
-    """A command that prints a file or its own input, or one channel of it, as 16-bit WAV."""
-    channel = [] if column is None else ["-af", f"pan=mono|c0=c{column}"]
+def wav_command(file: str = "-", columns: Sequence[int] = ()) -> str:
+    """A command that prints a file or its own input as 16-bit WAV, or the mean of some channels."""
+    terms = "+".join(f"c{column}" for column in columns)
+    channel = ["-af", f"pan=mono|c0<{terms}"] if columns else []  # with <, the gains sum to one
     ffmpeg = shlex.join([_ffmpeg(), "-nostdin", "-v", "error", "-i", file, *channel])
     # Into a pipe, ffmpeg cannot go back to put the length in the header, which Kaldi's
     # wav-to-duration reads. So it writes a scratch file.
@@ -101,21 +102,22 @@ def wav_command(file: str = "-", column: int | None = None) -> str:
 
 def kaldi_entry(source: Any, channel: int) -> str:
     """One channel of a lhotse source as wav.scp has it. Kaldi's recipes read mono 16-bit WAV."""
-    column = source.channels.index(channel) if len(source.channels) > 1 else None
+    columns = [source.channels.index(channel)] if len(source.channels) > 1 else []
     if source.type == "command":
-        picked = "" if column is None else f" {wav_command(column=column)} |"
+        picked = f" {wav_command(columns=columns)} |" if columns else ""
         return f"{source.source} |{picked}"
     with open_sound("file", source.source) as sound:
         as_it_is = (sound.format, sound.subtype, sound.channels) == ("WAV", "PCM_16", 1)
-    return source.source if as_it_is else f"{wav_command(source.source, column)} |"
+    return source.source if as_it_is else f"{wav_command(source.source, columns)} |"
 
 
 def probe_command(command: str) -> Audio:
     """Describe what a shell command prints. The command is run to learn its length."""
-    return _probe("command", command)
+    return probe("command", command)
 
 
-def _probe(kind: str, source: str) -> Audio:
+def probe(kind: str, source: str) -> Audio:
+    """Describe a `file` that libsndfile reads, or what a `command` prints."""
     with open_sound(kind, source) as sound:
         return Audio(kind, source, sound.samplerate, sound.frames, sound.channels)
 

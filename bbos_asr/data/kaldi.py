@@ -172,7 +172,7 @@ def read_speech(path: StrPath) -> Manifests:
 
 def prepare_kaldi(data_dir: StrPath, output_dir: StrPath) -> Manifests:
     """Check a Kaldi data folder, and write it with full paths and lhotse manifests."""
-    _refuse_in_place(data_dir, output_dir)
+    refuse_in_place(data_dir, output_dir)
     pair = read_kaldi(data_dir)
     write_folder(pair, output_dir, "kaldi", "all")
     return pair
@@ -180,13 +180,13 @@ def prepare_kaldi(data_dir: StrPath, output_dir: StrPath) -> Manifests:
 
 def prepare_lhotse(path: StrPath, output_dir: StrPath) -> Manifests:
     """Check lhotse manifests or cuts, and write them with a Kaldi data folder."""
-    _refuse_in_place(path if Path(path).is_dir() else Path(path).parent, output_dir)
+    refuse_in_place(path if Path(path).is_dir() else Path(path).parent, output_dir)
     pair = read_manifests(path)
     write_folder(pair, output_dir, "lhotse", "all")
     return pair
 
 
-def _refuse_in_place(source: StrPath, output: StrPath) -> None:
+def refuse_in_place(source: StrPath, output: StrPath) -> None:
     if Path(source).resolve() == Path(output).resolve():
         raise InputError("the output would overwrite its source. Name another folder.", output)
 

@@ -51,7 +51,8 @@ def test_the_text_is_split_without_repeats(library):
     parts = demo_text(1500)
     sentences = [sentence for part in parts.values() for sentence in part]
     assert len(set(sentences)) == len(sentences) > 5000
-    assert all(re.fullmatch(r"[A-Z'. ]+", sentence) for sentence in sentences)
+    assert sum(" U S " in sentence for sentence in sentences) > 100
+    assert all(re.fullmatch(r"[A-Z' ]+", sentence) for sentence in sentences)
 
 
 def test_speech_is_the_same_for_any_number_of_jobs(library, tmp_path):
