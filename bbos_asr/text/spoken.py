@@ -14,7 +14,7 @@ from bbos_asr.text import numbers
 from bbos_asr.text.prose import DOTTED_WORDS, IDEOGRAPHS, Case
 from bbos_asr.text.sentences import split_sentences
 
-_ABBREVIATIONS = {
+ABBREVIATIONS = {
     "mr": "mister", "mrs": "missus", "dr": "doctor", "jr": "junior", "sr": "senior",
     "ltd": "limited", "vs": "versus", "etc": "et cetera", "e.g": "for example", "i.e": "that is",
 }  # fmt: skip
@@ -120,7 +120,7 @@ class SpokenForm:
     def _in_english_words(self, text: str) -> str:
         bare = text.strip(_AROUND_WORDS)
         is_acronym = bare.isupper() and not bare.endswith(".")  # as in "an MR scan"
-        if not is_acronym and (expansion := _ABBREVIATIONS.get(bare.rstrip(".").lower())):
+        if not is_acronym and (expansion := ABBREVIATIONS.get(bare.rstrip(".").lower())):
             return expansion
         if bare in _DOTTED_ABBREVIATIONS:
             return _DOTTED_ABBREVIATIONS[bare]

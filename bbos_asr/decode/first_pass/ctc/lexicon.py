@@ -76,8 +76,12 @@ def build_lexicon(
         _check_whole_words(words, tokens)
         tokens = _in_the_alphabet_of(ordinary, tokens)
         alphabet = set("".join(tokens.letters))
-        entries = [(word, i) for i, word in enumerate(words) if alphabet.issuperset(word)]
-        entries = [entry for entry in entries if entry[1] >= FIRST_ENTRY]
+        entries = [
+            (spelling, number)
+            for number, word in enumerate(ordinary, FIRST_ENTRY)
+            for spelling in ([word] if alphabet.issuperset(word) else _without_dots(word))
+            if spelling and alphabet.issuperset(spelling)
+        ]
     else:
         tokens, entries = _pronounced(words, tokens, pronunciations)
     _check_coverage(words, {word for _, word in entries}, tokens, pronunciations is not None)
@@ -126,6 +130,17 @@ def _in_the_alphabet_of(words: Sequence[str], tokens: Tokens) -> Tokens:
         for text in tokens.letters
     ]
     return replace(tokens, letters=tuple(letters))
+
+
+def _without_dots(word: str) -> set[str]:
+    """How a model that writes no dots spells an initial or a title, as WSJ's `U.` and `MR.`."""
+    if not word.endswith((".", ".'S", ".'s")):
+        return set()
+    from bbos_asr.text.spoken import ABBREVIATIONS  # whose libraries few vocabularies need
+
+    letters = word.replace(".", "")
+    spoken = ABBREVIATIONS.get(letters.lower(), letters)
+    return {letters, spoken.upper() if word.isupper() else spoken}
 
 
 def _pronounced(

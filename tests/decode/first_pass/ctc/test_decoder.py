@@ -141,3 +141,11 @@ def test_a_listed_name_wins_where_it_is_nearly_heard_and_nowhere_else(decoder):
     assert [biased.decode(spoken(sentence)).text for sentence in TEXT] == TEXT
     forbidding = Weights(1.0, columns={"oov": 1000.0})
     assert biased.with_weights(forbidding).decode(misheard).text == "WE SAW XIQU"
+
+
+@pytest.mark.parametrize("case", [str.upper, str.lower])
+def test_words_with_dots_are_heard_without_them(case):
+    written = [case("MR. LEE SAW A U. S. DOG"), case("THE E. C.'S PLAN A. FAILED")]
+    decoder = Decoder(LETTERS, toy_lm(text=written * 3))
+    heard = ["MISTER LEE SAW A U S DOG", "THE E C'S PLAN A FAILED"]
+    assert [decoder.decode(spoken(sentence)).text for sentence in heard] == written
