@@ -8,14 +8,21 @@ from bbos_asr.download import ITEMS, SOURCES, download
 @click.command()
 @click.argument("items", nargs=-1, type=click.Choice(ITEMS))
 @click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAME",
+    help="A Hugging Face model for --acoustic-model or --neural-lm. May be repeated.",
+)
+@click.option(
     "--source",
     type=click.Choice(SOURCES),
     envvar="BBOS_ASR_DATA_SOURCE",
     show_envvar=True,
     help="Fetch the parser and corpora from this source alone.  [default: each in turn]",
 )
-def command(items: tuple[str, ...], source: str | None) -> None:
-    """Fetch the language data that is missing, or only the items named.
+def command(items: tuple[str, ...], models: tuple[str, ...], source: str | None) -> None:
+    """Fetch the language data that is missing, or only the items and models named.
 
     \b
     parser   spaCy's en_core_web_sm
@@ -27,4 +34,9 @@ def command(items: tuple[str, ...], source: str | None) -> None:
     Example:
       bbos-asr download parser wordnet
     """
-    download(items or ITEMS, [source] if source else SOURCES)
+    download(items if items or models else ITEMS, [source] if source else SOURCES)
+    for name in models:
+        from bbos_asr.decode.pretrained.checkpoint import Checkpoint
+        from bbos_asr.decode.pretrained.loading import fetch_weights
+
+        fetch_weights(Checkpoint.find(name))

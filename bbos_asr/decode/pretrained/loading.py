@@ -28,7 +28,7 @@ def load_network(checkpoint: Checkpoint, auto_class: str, role: str, device: str
     """
     torch = require("torch", "neural")
     target = _checked_device(device)
-    checkpoint.fetch(may_unpickle=torch.__version__ >= _FIRST_SAFE_TORCH)
+    fetch_weights(checkpoint)
     network, report = load_part(
         checkpoint,
         auto_class,
@@ -47,6 +47,11 @@ def load_network(checkpoint: Checkpoint, auto_class: str, role: str, device: str
     if target.type == "cpu" and torch.backends.mkldnn.is_available():
         _multiply_with_onednn(network)
     return network.to(target)
+
+
+def fetch_weights(checkpoint: Checkpoint) -> None:
+    """Download what loading needs, in a form that the installed torch reads safely."""
+    checkpoint.fetch(may_unpickle=require("torch", "neural").__version__ >= _FIRST_SAFE_TORCH)
 
 
 def load_part(checkpoint: Checkpoint, auto_class: str, role: str, **options: Any) -> Any:
