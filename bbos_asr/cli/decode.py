@@ -28,8 +28,8 @@ _FOR_POCKETSPHINX = {"source", "lm", "lattice_beam", "output", "scheduler"}
 @click.option("--tune", metavar="DEV", help="Tune the weights that are not given on this input.")
 @click.option("--tune-ref", type=click.Path(exists=True), help="The references of DEV.")
 @lattice.weights_option
-@click.option("--lm-weight", type=click.FloatRange(min=0), metavar="W", help="[default: 0.65]")
-@click.option("--word-penalty", type=float, metavar="P", help="[default: 0.5]")
+@click.option("--lm-weight", type=click.FloatRange(min=0), metavar="W", help="[default: 0.55]")
+@click.option("--word-penalty", type=float, metavar="P", help="[default: 1]")
 @lattice.column_weights_option
 @click.option(
     "--search-lm",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 import os
 import uuid
@@ -30,6 +29,7 @@ from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.origin import Origin, System
 from bbos_asr.decode.lattice.weights import (
     LETTERS,
+    OOV,
     PHRASE,
     SPELLING,
     Weights,
@@ -51,8 +51,9 @@ log = logging.getLogger(__name__)
 Key = TypeVar("Key")
 
 FRAME_SHIFT = 0.02  # seconds, as in wav2vec2, HuBERT and their kin
-DEFAULT_WEIGHTS = Weights(0.65, 0.5, {SPELLING: 0.7, LETTERS: -0.8})
-"""A compromise between speech like the acoustic model's own, and speech far from it."""
+# A compromise between speech like the acoustic model's own, and speech far from it.
+_LM_WEIGHT, _WORD_PENALTY, _SPELLING_WEIGHT, _LETTER_PENALTY = 0.55, 1.0, 0.7, -1.0
+_UNKNOWN_WORD_BONUS = 2.0  # speech has more new words than the LM's own text would suggest
 
 _FRAMES_A_BATCH, _CELLS_A_BATCH = 1 << 14, 1 << 24
 
@@ -170,10 +171,11 @@ class Decoder:
 
     @property
     def _default_weights(self) -> Weights:
-        """A word's letters say nothing of how many phones it has."""
-        return (
-            DEFAULT_WEIGHTS if self.origin.open_vocabulary else Weights(DEFAULT_WEIGHTS.lm_weight)
-        )
+        if not self.origin.open_vocabulary:  # a word's letters say little of its phones
+            return Weights(_LM_WEIGHT)
+        oov_cost = self.rescorer.add_models.default_weights(self.origin)[OOV] - _UNKNOWN_WORD_BONUS
+        columns = {OOV: round(oov_cost, 2), SPELLING: _SPELLING_WEIGHT, LETTERS: _LETTER_PENALTY}
+        return Weights(_LM_WEIGHT, _WORD_PENALTY, columns)
 
     @property
     def files(self) -> list[StrPath]:
@@ -187,13 +189,9 @@ class Decoder:
 
     def with_weights(self, weights: Weights, beams: Beams | None = None) -> Decoder:
         """Another decoder, which shares this one's model and lexicon and so costs nothing."""
-        other = copy.copy(self)
-        other.weights, other.beams = self._completed(weights), beams or self.beams
-        return other
-
-    def __copy__(self) -> Decoder:
-        other = object.__new__(Decoder)
+        other = object.__new__(Decoder)  # `copy.copy` would go through `__reduce__`
         other.__dict__.update(self.__dict__)
+        other.weights, other.beams = self._completed(weights), beams or self.beams
         return other
 
     def __reduce__(self) -> tuple[Any, ...]:

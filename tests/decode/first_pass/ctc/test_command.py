@@ -37,7 +37,7 @@ def test_every_command_on_lattices_reads_the_folder(decode, bbos, tmp_path):
     ctm = [line.split() for line in (tmp_path / "again/hyp.ctm").read_text().splitlines()]
     _, _, start, duration, word, confidence = ctm[1]
     assert (float(start), float(duration), word) == (0.16, 0.1, "CAT")
-    assert 0.5 < float(confidence) < 1
+    assert 0.9 < float(confidence) <= 1
     assert "THE CUT SAT" in (tmp_path / "again/nbest.tsv").read_text()
     decode("-o", "greedy")
     bbos("combine", "out", "again", "greedy", "-o", "combined")
