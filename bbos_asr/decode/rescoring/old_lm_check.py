@@ -23,7 +23,8 @@ from bbos_asr.arrays.ragged import owners
 from bbos_asr.decode.lattice.lattices import GRAPH, LM, Lattices
 from bbos_asr.decode.lattice.weights import Weights
 from bbos_asr.decode.rescoring.model_search import ModelSearch
-from bbos_asr.decode.rescoring.old_lm import OLD_LM_REMEDY
+from bbos_asr.decode.rescoring.new_models import AddModels
+from bbos_asr.decode.rescoring.old_lm import OLD_LM_REMEDY, TakeOutOldLm
 from bbos_asr.decode.rescoring.rescorer import Rescorer
 from bbos_asr.decode.search.nbest import nbest_paths
 from bbos_asr.decode.search.paths import Paths, list_entries
@@ -63,11 +64,13 @@ def check_old_lm(
     """Refuse an old LM that is not these lattices'. Too small a sample passes."""
     if rescorer.old_lm is None or rescorer.trust_old_lm:
         return
-    quick = context_costs(lattices, rescorer, weights, _QUICK_HYPOTHESES)
+    old_lm = rescorer.take_out_old_lm
+    quick = context_costs(lattices, old_lm, AddModels([]), weights, _QUICK_HYPOTHESES)
     if quick is not None and quick.left < _NEGLIGIBLE_NATS:
         return
     sample = Lattices.concatenate([lattices, *islice(more, _MORE_BATCHES)])
-    found = context_costs(sample, rescorer, weights, _HYPOTHESES)
+    new_lms = replace(rescorer.add_models, refuse_oov=False)
+    found = context_costs(sample, old_lm, new_lms, weights, _HYPOTHESES)
     if found is None or found.left < _LEAST_NATS:
         return
     most_left = MOST_LEFT_WITH_HMM_COSTS if _may_have_hmm_costs(lattices) else MOST_LEFT_WITHOUT
@@ -82,7 +85,7 @@ def check_old_lm(
 
 
 def context_costs(
-    lattices: Lattices, rescorer: Rescorer, weights: Weights, hypotheses: int
+    lattices: Lattices, old_lm: TakeOutOldLm, new_lms: AddModels, weights: Weights, hypotheses: int
 ) -> ContextCosts | None:
     """None if there are too few hypotheses to tell."""
     sample = lattices.select(range(min(len(lattices), _MOST_LISTS)))
@@ -91,8 +94,7 @@ def context_costs(
     lists = nbest_paths(sample, weights.cost(sample.arcs), size).as_lists()
     costs = dict(lists.arcs.costs)
     costs[GRAPH] = costs[_BEFORE] = costs.pop(LM, costs[GRAPH])  # an LM column is compared alone
-    stages = [rescorer.take_out_old_lm, replace(rescorer.add_models, refuse_oov=False)]
-    scored, _ = ModelSearch().apply(stages, lists.with_costs(costs), weights)
+    scored, _ = ModelSearch().apply([old_lm, new_lms], lists.with_costs(costs), weights)
     entries = list_entries(scored)
     fit = _WordFit(entries)
     spare = len(entries.owner) - len(scored) - fit.words
@@ -100,7 +102,7 @@ def context_costs(
         return None
     before, left, *new = (
         fit.unexplained(entries.total(scored.arcs.costs.get(name, np.zeros(len(scored.arcs)))))
-        for name in (_BEFORE, GRAPH, *rescorer.lm_columns)
+        for name in (_BEFORE, GRAPH, *new_lms.lm_columns)
     )
     models = np.column_stack((before - left, *new))
     predicted = models @ np.linalg.lstsq(models, left, rcond=None)[0]

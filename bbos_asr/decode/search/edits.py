@@ -46,20 +46,28 @@ def _find_edits(words: Ints, first_word: Ints, first: Ints, second: Ints, table:
         old_at, new_at = first_word[first[pair]], first_word[second[pair]]
         old = words[old_at : first_word[first[pair] + 1]]
         new = words[new_at : first_word[second[pair] + 1]]
-        errors, diagonal = _fill(table, old, new), len(new) - len(old)
+        errors = _fill(table, old, new)
         if errors < 0:
             found.extend([pair, old_at, old_at + len(old), new_at, new_at + len(new)])
-        stop = end = -1
-        for row in range(errors, 0, -1):
-            reached, came_from = _last_error(table, row, diagonal, len(old), len(new))
-            if stop < 0:
-                stop, end = reached, reached + diagonal
-            diagonal = came_from
-            start = _furthest(table, row - 1, diagonal)
-            if row == 1 or start > _last_error(table, row - 1, diagonal, len(old), len(new))[0]:
-                begin = start + diagonal
-                found.extend([pair, old_at + start, old_at + stop, new_at + begin, new_at + end])
-                stop = -1
+        # Of equal alignments, this takes Kaldi's: an insertion if it can, and else a deletion.
+        i, j = len(old), len(new)
+        stop, end = i, j
+        while errors > 0:
+            if j and _furthest(table, errors - 1, j - 1 - i) >= i:
+                j -= 1
+            elif i and _furthest(table, errors - 1, j - i + 1) >= i - 1:
+                i -= 1
+            elif old[i - 1] != new[j - 1]:
+                i, j = i - 1, j - 1
+            else:
+                if i < stop or j < end:
+                    found.extend([pair, old_at + i, old_at + stop, new_at + j, new_at + end])
+                i, j = i - 1, j - 1
+                stop, end = i, j
+                continue
+            errors -= 1
+        if i < stop or j < end:
+            found.extend([pair, old_at + i, old_at + stop, new_at + j, new_at + end])
     return np.array(found)
 
 
@@ -68,8 +76,13 @@ def _fill(table: Ints, old: Ints, new: Ints) -> int:
     """The edit distance, or -1 if it is above `MAX_ERRORS`."""
     for row in range(min(max(len(old), len(new)), MAX_ERRORS) + 1):
         for diagonal in range(-row, row + 1):
-            at = _last_error(table, row, diagonal, len(old), len(new))[0] if row else 0
+            substituted = _furthest(table, row - 1, diagonal) + 1 if row else 0
+            inserted = _furthest(table, row - 1, diagonal - 1)
+            deleted = _furthest(table, row - 1, diagonal + 1) + 1
             stop = min(len(old), len(new) - diagonal)
+            at = min(max(substituted, inserted, deleted), stop)
+            if at < max(0, -diagonal):
+                at = _UNREACHED
             while 0 <= at < stop and old[at] == new[at + diagonal]:
                 at += 1
             table[row * row + row + diagonal] = at
@@ -80,16 +93,5 @@ def _fill(table: Ints, old: Ints, new: Ints) -> int:
 
 @inline
 def _furthest(table: Ints, row: int, diagonal: int) -> int:
-    """How many words of the old sentence can be passed with `row` errors."""
+    """How many words of the old sentence can be passed with at most `row` errors."""
     return table[row * row + row + diagonal] if abs(diagonal) <= row else _UNREACHED
-
-
-@inline
-def _last_error(table: Ints, row: int, diagonal: int, old: int, new: int) -> tuple[int, int]:
-    """The furthest place just after error number `row`, and the diagonal before that error."""
-    reached, came_from = _UNREACHED, diagonal
-    for before, passed in ((diagonal, 1), (diagonal - 1, 0), (diagonal + 1, 1)):
-        at = _furthest(table, row - 1, before) + passed
-        if at > max(reached, passed - 1) and at <= old and at + diagonal <= new:
-            reached, came_from = at, before
-    return reached, came_from

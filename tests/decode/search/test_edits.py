@@ -4,9 +4,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bbos_asr.arrays.ragged import offsets
+from bbos_asr.arrays.ragged import Sequences, offsets
 from bbos_asr.decode.search.edits import MAX_ERRORS, find_edits
 from bbos_asr.decode.search.word_errors import as_strings, word_errors
+from bbos_asr.score.alignment import CORRECT, INS, align
 from tests.decode.toys import edit_distance
 
 SENTENCE = st.lists(st.sampled_from([-1, 0, 1, 0xD800, 70_000]), max_size=12)
@@ -27,6 +28,15 @@ def test_the_edits_make_the_new_sentence_with_the_fewest_errors(old, new):
         edited[start:stop], next_start = words, start
         errors += max(stop - start, len(words))
     assert (edited, errors) == (new, edit_distance(old, new))
+
+
+@given(SENTENCE, SENTENCE)
+def test_ties_are_settled_as_the_scorer_settles_them(old, new):
+    both = Sequences.from_offsets(np.array([*old, *new, 0]), offsets([len(old), len(new)]))
+    operations = align(both.select([0]), both.select([1])).operations.row(0)
+    kept = np.flatnonzero(operations[operations != INS] == CORRECT).tolist()
+    replaced = {at for start, stop, _ in edits_between(old, new) for at in range(start, stop)}
+    assert kept == sorted(set(range(len(old))) - replaced)
 
 
 def test_sentences_that_are_far_apart_differ_in_one_edit():
