@@ -3,25 +3,39 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
+from rapidfuzz.distance import Levenshtein
 
 from bbos_asr.decode.first_pass.ctc.decoder import Decoder, in_batches
 from bbos_asr.decode.formats.formatted import references_like
 from bbos_asr.decode.lattice.lattices import Lattices
-from bbos_asr.decode.lattice.weights import PHRASE
+from bbos_asr.decode.lattice.weights import PHRASE, Weights
 from bbos_asr.decode.rescoring.checks import check_references
+from bbos_asr.decode.search.paths import best_paths
 from bbos_asr.decode.tuning.tuner import Tuned, tune
 from bbos_asr.errors import InputError
 from bbos_asr.parallel import Workers
 
 log = logging.getLogger(__name__)
 
-_ROUNDS = 3
+_ROUNDS, _TRIES = 3, 4
 _WIDER = 1.5  # so that the lattices also hold what other weights would choose
+
+
+class _Searched(NamedTuple):
+    """The development set, decoded at some weights."""
+
+    weights: Weights
+    lattices: list[Lattices]
+    said: Mapping[str, Sequence[str]]
+    errors: int
+    wer: float
 
 
 def tune_decoder(
@@ -43,17 +57,57 @@ def tune_decoder(
     wide = replace(
         beams, hypotheses=round(_WIDER * beams.hypotheses), lattice=_WIDER * beams.lattice
     )
-    for number in range(1, _ROUNDS + 1):
-        rescoring = partial(_lattices_with_columns, decoder.with_weights(decoder.weights, wide))
+
+    def search(weights: Weights) -> _Searched:
+        rescoring = partial(_lattices_with_columns, decoder.with_weights(weights, wide))
         lattices = list((workers or Workers()).map(rescoring, batches, threads=True))
         said = references_like(references, lattices, "auto")
-        check_references(lattices[0], said, "--tune-ref")
-        tuned = tune(lattices, said, decoder.weights, fixed={*fixed, PHRASE}, mixed=["lm1"])
-        log.info(
-            "Tuning, round %d of %d: WER %.2f at %s", number, _ROUNDS, tuned.wer, tuned.weights
-        )
-        decoder = decoder.with_weights(tuned.weights, beams)
-    return tuned
+        return _Searched(weights, lattices, said, *_errors(lattices, weights, said))
+
+    held = search(decoder.weights)
+    check_references(held.lattices[0], held.said, "--tune-ref")
+    for number in range(1, _ROUNDS + 1):
+        tuned = tune(held.lattices, held.said, held.weights, fixed={*fixed, PHRASE}, mixed=["lm1"])
+        held = _step_towards(tuned.weights, held, search)
+        log.info("Tuning, round %d of %d: WER %.2f at %s", number, _ROUNDS, held.wer, held.weights)
+    return replace(tuned, weights=held.weights, wer=held.wer)
+
+
+def _errors(
+    batches: list[Lattices], weights: Weights, said: Mapping[str, Sequence[str]]
+) -> tuple[int, float]:
+    """The best paths' word errors, and their rate in percent."""
+    heard: dict[str, list[str]] = {}
+    for batch in batches:
+        heard |= best_paths(batch, weights.cost(batch.arcs)).transcripts()
+    scored = heard.keys() & said.keys()
+    errors = sum(Levenshtein.distance(said[name], heard[name]) for name in scored)
+    return errors, 100 * errors / max(sum(len(said[name]) for name in scored), 1)
+
+
+def _step_towards(
+    weights: Weights, start: _Searched, search: Callable[[Weights], _Searched]
+) -> _Searched:
+    """The search at `weights`, or nearer `start` if it does worse there by more than chance.
+
+    Lattices hold only sensible paths. Far-off weights, such as an LM weight of 40, may rank those
+    well, and yet make the search itself drop every word.
+    """
+    for _ in range(_TRIES):
+        found = search(weights)
+        if found.errors <= start.errors + math.sqrt(start.errors):
+            return found
+        weights = _halfway(start.weights, weights)
+    return start
+
+
+def _halfway(one: Weights, other: Weights) -> Weights:
+    def mean(a: float, b: float) -> float:
+        return a if a == b else float(f"{(a + b) / 2:.4g}")
+
+    columns = {name: mean(one.columns.get(name, 0.0), b) for name, b in other.columns.items()}
+    scales = mean(one.lm_weight, other.lm_weight), mean(one.word_penalty, other.word_penalty)
+    return Weights(*scales, columns)
 
 
 def _lattices_with_columns(decoder: Decoder, batch: Mapping[str, ArrayLike]) -> Lattices:

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from bbos_asr.decode.tuning.tuner import Tuned
 from bbos_asr.lm import save_model
 from tests.decode.first_pass.ctc.toys import spoken, toy_lm, write_inputs
 from tests.decode.pretrained.tiny import save_ctc_model
@@ -76,6 +77,18 @@ def test_tuning_on_the_input_itself_is_recorded(decode, tmp_path):
     decode("--lm", "lm.arpa", *tuning, "-o", "out")
     assert json.loads((tmp_path / "out/report.json").read_text())["tuned_on_input"] == 3
     assert json.loads((tmp_path / "out/weights.json").read_text())["word_penalty"] == 0.25
+    assert read_hypotheses(tmp_path / "out/hyp.txt") == RIGHT
+
+
+def test_tuning_keeps_no_weights_that_break_the_search(decode, tmp_path, monkeypatch):
+    def far_off(lattices, references, start, **options):
+        return Tuned(start.with_scales(40.0, 15.0), 0.0, [])
+
+    monkeypatch.setattr("bbos_asr.decode.first_pass.ctc.tuning.tune", far_off)
+    (tmp_path / "ref").write_text("".join(f"{n} {' '.join(w)}\n" for n, w in RIGHT.items()))
+    decode("--lm", "lm.arpa", "--lm-weight", 40, "--word-penalty", 15, "-o", "broken")
+    assert read_hypotheses(tmp_path / "broken/hyp.txt") != RIGHT
+    decode("--lm", "lm.arpa", "--tune", "posteriors.npz", "--tune-ref", "ref", "-o", "out")
     assert read_hypotheses(tmp_path / "out/hyp.txt") == RIGHT
 
 
