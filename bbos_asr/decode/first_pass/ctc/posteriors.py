@@ -6,6 +6,7 @@ import io
 import os
 import re
 import struct
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -53,14 +54,18 @@ def _reader_of(path: Path) -> Reader:
 def _reading(path: Path, what: str) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, FileNotFoundError, PermissionError):
         raise
     except (
         ValueError,
         EOFError,
+        OSError,
         AssertionError,
         RuntimeError,
         OverflowError,
+        SyntaxError,  # NumPy parses a file's header as a Python literal
+        TypeError,
+        tokenize.TokenError,
         struct.error,
         zipfile.BadZipFile,
         zlib.error,
