@@ -1,15 +1,16 @@
-"""Fixtures for the shared data, the oracles and the command line."""
+"""Fixtures for the data, the oracles and the command line."""
 
 import importlib
+import logging
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from bbos_asr.cli import cli
+from tests.demo_data import SHARED_DATA, DemoData
 from tests.oracles import find_program
 
 settings.register_profile(
@@ -21,7 +22,17 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# What a command prints must not depend on which test is the first to need a kernel.
+logging.getLogger("bbos_asr.kernel_cache").disabled = True
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "self_contained: needs no optional library, peer or data")
+
+
+def pytest_itemcollected(item):
+    if {"library", "oracle", "shared", "demo_data"}.isdisjoint(item.fixturenames):
+        item.add_marker("self_contained")
 
 
 def pytest_make_parametrize_id(val, argname):
@@ -36,9 +47,22 @@ def lacking(what):
 
 @pytest.fixture(scope="session")
 def shared():
+    """The public data. A bare clone lacks it, so .ci/run allows a skip for this reason alone."""
     if not SHARED_DATA.is_dir():
-        lacking(SHARED_DATA)
+        pytest.skip("this compares on the public data in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def demo_data():
+    """Small inputs from the demo's text and voices, under the paths that `shared` has."""
+    return DemoData()
+
+
+@pytest.fixture(scope="session")
+def any_data(demo_data):
+    """For checks that hold on any input: the public data if it is there, or else the demo's."""
+    return SHARED_DATA if SHARED_DATA.is_dir() else demo_data
 
 
 @pytest.fixture(scope="session")

@@ -44,34 +44,34 @@ def both_ways(cluster, library, bbos, tmp_path):
     return run
 
 
-def test_counting(both_ways, shared):
-    local, far = both_ways("train", "kn", shared / "novels/small.txt.gz")
+def test_counting(both_ways, demo_data):
+    local, far = both_ways("train", "kn", demo_data / "novels/small.txt.gz")
     assert local.read_bytes() == far.read_bytes()
 
 
-def test_annotation(both_ways, shared, monkeypatch, library, tmp_path):
+def test_annotation(both_ways, demo_data, monkeypatch, library, tmp_path):
     library("spacy")
     monkeypatch.setattr(text, "SHARD_WORDS", 500)
-    lines = (shared / "novels/dev.txt").read_text().splitlines(keepends=True)
+    lines = (demo_data / "novels/dev.txt").read_text().splitlines(keepends=True)
     (tmp_path / "text").write_text("".join(lines[:200]))
     local, far = both_ways("annotate", tmp_path / "text")
     assert local.read_text() == far.read_text()
 
 
-def test_first_pass(both_ways, shared, bbos, library, tmp_path):
+def test_first_pass(both_ways, demo_data, bbos, library, tmp_path):
     library("pocketsphinx")
-    audio = sorted(shared.glob("speech/audio/*"))[:4]
+    audio = sorted((demo_data / "speech/audio").iterdir())[:4]
     (tmp_path / "wav.scp").write_text("".join(f"{path.stem} {path}\n" for path in audio))
     (tmp_path / "segments").write_text("".join(f"{path.stem} {path.stem} 0 2\n" for path in audio))
-    bbos("train", "kn", shared / "novels/dev.txt", "--order", 2, "-o", tmp_path / "lm")
+    bbos("train", "kn", demo_data / "novels/dev.txt", "--order", 2, "-o", tmp_path / "lm")
     local, far = both_ways("decode", tmp_path, "--lm", tmp_path / "lm")
     assert (local / "hyp.txt").read_text() == (far / "hyp.txt").read_text()
     assert len((far / "hyp.txt").read_text().split()) > 2 * len(audio)
 
 
-def test_rescoring(both_ways, shared, bbos, tmp_path):
-    lattices = shared / "lattices/librispeech"
-    bbos("train", "kn", shared / "novels/dev.txt", "-o", tmp_path / "lm")
+def test_rescoring(both_ways, demo_data, bbos, tmp_path):
+    lattices = demo_data / "lattices/librispeech"
+    bbos("train", "kn", demo_data / "novels/dev.txt", "-o", tmp_path / "lm")
     models = ["--lm", tmp_path / "lm", "--old-lm", lattices / "first-pass.arpa.gz"]
     local, far = both_ways("rescore", lattices / "test", "--words", lattices / "words.txt", *models)
     assert (local / "hyp.txt").read_text() == (far / "hyp.txt").read_text()

@@ -8,20 +8,21 @@ from bbos_asr.decode.formats.reading import read_lattices
 from bbos_asr.decode.lattice.lattices import LM
 from bbos_asr.decode.search.nbest import nbest_paths
 from bbos_asr.parallel import Workers
+from tests.demo_data import CHAPTER
 
 ONE = Workers(1)
 SEGMENTS = "../a rec 0 1.5\nb$(x) rec 1.5 4.2\nc rec 4.2 7\n"
 
 
 @pytest.fixture(scope="module")
-def setting(tmp_path_factory, shared, bbos, library):
-    """Three segments of real speech, and a lower-case bigram that has seen their words."""
+def setting(tmp_path_factory, demo_data, bbos, library):
+    """Three segments of synthetic speech, and a lower-case bigram that has seen their words."""
     library("pocketsphinx")
     folder = tmp_path_factory.mktemp("first pass")
-    (folder / "wav.scp").write_text(f"rec {shared}/speech/audio/103-1240-0000.flac\n")
+    (folder / "wav.scp").write_text(f"rec {demo_data / 'chapter/chapter.flac'}\n")
     (folder / "segments").write_text(SEGMENTS)
-    lines = (shared / "speech/text").read_text().lower().splitlines()
-    (folder / "lm.txt").write_text("\n".join(line.partition(" ")[2] for line in lines))
+    lines = [*CHAPTER, *(demo_data / "novels/dev.txt").read_text().splitlines()[:30]]
+    (folder / "lm.txt").write_text("\n".join(lines).lower())
     bbos("train", "kn", folder / "lm.txt", "--order", 2, "-o", folder / "lm.arpa")
     return folder
 
@@ -31,7 +32,7 @@ def hypotheses(setting):
     return decode(setting, setting / "lm.arpa", setting / "out", workers=ONE)
 
 
-def test_real_speech_is_recognised(hypotheses):
+def test_speech_is_recognised(hypotheses):
     assert hypotheses["../a"] == ["chapter", "one"]
     assert "is surprised" in " ".join(hypotheses["b$(x)"])
 
