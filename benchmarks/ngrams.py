@@ -120,7 +120,7 @@ def load_arpa(work: Workspace) -> Race:
     return Race(
         "ARPA of 8M n-grams to the native store",
         bbos("compile", arpa, "-o", work / "out.lm"),
-        [Peer("KenLM build_binary", ["build_binary", arpa, work / "out.klm"], 2)],
+        [Peer("KenLM build_binary", ["build_binary", arpa, work / "out.klm"], 3)],
     )
 
 
@@ -136,7 +136,7 @@ def perplexity(work: Workspace) -> Race:
     return Race(
         "Perplexity of 12.8M words",
         bbos("ppl", ours, text, "--json"),
-        [Peer("KenLM query", shell("query -v summary {} < {}", theirs, text), 2)],
+        [Peer("KenLM query", shell("query -v summary {} < {}", theirs, text), 3)],
         check=_same_perplexity,
     )
 
@@ -149,7 +149,7 @@ def compile_grammar(work: Workspace) -> Race:
     return Race(
         "ARPA of 8M n-grams to G.fst",
         bbos("compile", arpa, "--words", words, "-o", fst),
-        [Peer("Kaldi arpa2fst", arpa2fst, 8)],
+        [Peer("Kaldi arpa2fst", arpa2fst, 10)],
     )
 
 

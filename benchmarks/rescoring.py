@@ -108,7 +108,7 @@ def native(work: Workspace) -> Race:
     return Race(
         "Rescore 120 lattices with a trigram",
         bbos(*_our_arguments(work)),
-        [Peer("lattice-lmrescore-const-arpa", shell(RESCORE, *_kaldi_arguments(work)), target=4)],
+        [Peer("lattice-lmrescore-const-arpa", shell(RESCORE, *_kaldi_arguments(work)), target=7)],
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchmarks.harness import Command, bbos
-from benchmarks.scaling.inputs import OLD_LM, WORDS, Inputs
+from benchmarks.scaling.inputs import OLD_LM, TOKENS, WORDS, Inputs
 
 
 def on_text(given: Inputs) -> Iterator[tuple[str, Command]]:
@@ -14,6 +14,7 @@ def on_text(given: Inputs) -> Iterator[tuple[str, Command]]:
     treebank = given.treebank
     yield "annotate", bbos("annotate", text, "-o", treebank)
     yield "prepare vocab", bbos("prepare", "vocab", text, "-o", work / "vocab.txt")
+    yield "normalize", bbos("normalize", given.prose, "-o", work / "spoken.txt")
     yield "train wb", bbos("train", "wb", text, "-o", work / "wb.arpa")
     yield "train kn", bbos("train", "kn", text, "-o", kn)
     for kind in ("bbos", "bbos-plus", "superarv", "best"):
@@ -34,7 +35,11 @@ def on_speech(given: Inputs, usual: Inputs) -> Iterator[tuple[str, Command]]:
     work, words = given.work, ("--words", WORDS)
     kn, best = usual.work / "kn.arpa", usual.work / "best.lm"
     yield "prepare kaldi", bbos("prepare", "kaldi", given.speech, "-o", work / "data")
-    yield "decode", bbos("decode", work / "data", "--lm", kn, "-o", work / "decoded")
+    yield "decode, pocketsphinx", bbos("decode", work / "data", "--lm", kn, "-o", work / "decoded")
+    ctc = "decode", given.posteriors, "--tokens", TOKENS, "-o", work / "ctc"
+    yield "decode CTC, greedy", bbos(*ctc)
+    yield "decode CTC, trigram", bbos(*ctc, "--lm", kn)
+    yield "decode CTC, best", bbos(*ctc, "--lm", best)
     for to in ("kaldi-text", "slf", "k2", "nbest"):
         target = "--to", to, "-o", work / f"converted-{to}"
         yield f"convert to {to}", bbos("convert", given.lattices, *words, *target)

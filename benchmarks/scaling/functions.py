@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from bbos_asr import decode, lm
 from bbos_asr.annotate import read_conllu, write_conllu
 from bbos_asr.decode.rescoring.k2_engine import import_k2
 from bbos_asr.score.comparison import compare
 from bbos_asr.text.transcripts import read_transcripts
-from benchmarks.scaling.inputs import OLD_LM, WORDS, Inputs
+from benchmarks.scaling.inputs import OLD_LM, TOKENS, WORDS, Inputs
 
 Call = tuple[str, Callable[[], object]]
 
@@ -33,6 +35,11 @@ def on_text(given: Inputs) -> Iterator[Call]:
 
 
 def on_speech(given: Inputs, usual: Inputs) -> Iterator[Call]:
+    decoder = decode.Decoder(TOKENS, usual.work / "kn.arpa")
+    matrices = list(np.load(given.posteriors).values())
+    yield "Decoder.decode, one at a time", lambda: list(map(decoder.decode, matrices))
+    yield "Decoder.decode_batch", lambda: decoder.decode_batch(matrices)
+    yield "Decoder.stream, all as one", lambda: _streamed(decoder, np.concatenate(matrices))
     yield "read_lattices", lambda: list(decode.read_lattices(given.lattices, WORDS))
     yield "the same, lists", lambda: list(decode.read_lattices(given.lists))
     lists = list(decode.read_lattices(given.work / "lists-kn"))
@@ -53,3 +60,12 @@ def on_speech(given: Inputs, usual: Inputs) -> Iterator[Call]:
     yield "rescore_fsas", lambda: decode.rescore_fsas(fsas, rescorer, weights)
     heard = {name: given.work / f"lists-{name}/hyp.txt" for name in ("kn", "best")}
     yield "compare", lambda: compare(given.list_references, heard).table.render()
+
+
+def _streamed(decoder: decode.Decoder, matrix: np.ndarray) -> list[str]:
+    """Half a second at a time, with a partial result after each."""
+    stream, last_words = decoder.stream(), []
+    for first in range(0, len(matrix), 25):
+        stream.feed(matrix[first : first + 25])
+        last_words.append(stream.partial[-80:])
+    return [*last_words, stream.finish().text]

@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from bbos_asr.decode import Lattices, read_lattices, write_lattices
 from bbos_asr.resources import nltk_corpus
 from benchmarks.harness import DATA, Workspace
 
 LATTICES, LISTS, SPEECH = DATA / "lattices/librispeech", DATA / "nbest/test_other", DATA / "speech"
 WORDS, OLD_LM = LATTICES / "words.txt", LATTICES / "first-pass.arpa.gz"
+POSTERIORS, TOKENS = DATA / "earnings/test/posteriors.npz", DATA / "earnings/tokens.txt"
 SCALES = {"tiny": 0.01, "usual": 1, "tenfold": 10}
 _USUAL_SENTENCES, _DEV_SENTENCES, _USUAL_RECORDINGS = 16_000, 2000, 5
 
@@ -48,6 +51,19 @@ class Inputs:
             yield from _glosses()[_DEV_SENTENCES:][: int(self.scale * _USUAL_SENTENCES)]
 
         return self._lines("train.txt", lines())
+
+    @property
+    def prose(self) -> Path:
+        lines = enumerate(self.text.read_text().splitlines())
+        return self._lines("prose.txt", (f"{s.capitalize()}, at ${n % 900}.50." for n, s in lines))
+
+    @property
+    def posteriors(self) -> Path:
+        def save(path: Path) -> None:
+            copies = self._scaled(list(np.load(POSTERIORS).items()))
+            np.savez(path, **{f"{n}-{name}": matrix for n, own in copies for name, matrix in own})
+
+        return self.work.cached("posteriors.npz", save)
 
     @property
     def dev(self) -> Path:
