@@ -2,7 +2,7 @@
 # Compares language models in perplexity and word error rate: on WSJ, on your own corpus, or on a
 # demo. conf/defaults.conf lists the settings. Each `step` is one command that you can also run by
 # hand from the work folder; it is skipped while its inputs and its output are as it left them.
-# shellcheck source-path=SCRIPTDIR disable=SC2154,SC2086  # settings come from conf/, and lists split
+# shellcheck source-path=SCRIPTDIR disable=SC2154,SC2086,SC2206  # settings come from conf/; lists split
 set -euo pipefail
 
 recipe=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
@@ -15,31 +15,45 @@ read_options "$@"
 set -o noglob
 
 bbos-asr() { command "${bbos_asr[@]}" "$@"; }
-listed() { [[ " $2 " == *" $1 "* ]]; }
 # These are n-grams or mixtures of them, so their grammar is what is rescored with.
 grammar_only() { listed "$1" "wb kn bbos bbos-shuffled"; }
 has_grammar() { grammar_only "$1" || listed "$1" "$compiled_models $first_pass_grammar"; }
 
-# ---- Set-up: everything that is downloaded is downloaded here.
-[[ ${BBOS_ASR_ROOT:-} ]] && "$BBOS_ASR_ROOT/local/setup_env.sh"
+# ---- What this run does
+uses_ctc=false annotates=false reads_parses=false
+[[ -z $test_lattices && $acoustic_model != pocketsphinx ]] && uses_ctc=true
+# `best` parses a sample of the text by itself, so only the others need all of it annotated.
+[[ $models =~ bbos|superarv || $sweep == true ]] && annotates=true
+[[ $annotates == true || $models == *best* ]] && reads_parses=true
+
+# ---- Set-up: everything that is installed or downloaded is fetched here.
+extras=() downloads=()
+[[ $reads_parses == true && -z $train_conllu ]] && extras+=(annotate) downloads+=(parser)
+[[ $models =~ bbos|best || $sweep == true ]] && extras+=(ontology) downloads+=(wordnet)
+[[ $corpus != own || $dev_data$test_data ]] && extras+=(audio)
+[[ $corpus == demo ]] && extras+=(demo) downloads+=(reuters voices)
+[[ $uses_ctc == true || $neural_lm ]] && extras+=(neural)
+[[ $uses_ctc == true ]] && downloads+=(--model "$acoustic_model")
+[[ $neural_lm ]] && downloads+=(--model "$neural_lm")
+[[ $scheduler ]] && extras+=(cluster)
+[[ $engine == k2 ]] && extras+=(k2)
+[[ ${BBOS_ASR_ROOT:-} ]] && "$BBOS_ASR_ROOT/local/setup_env.sh" core "${extras[@]}"
 version=$(bbos-asr --version) || die "bbos-asr is not installed. In a clone, run ./run.sh."
 # In a clone the code changes between versions too.
 [[ ${BBOS_ASR_ROOT:-} ]] && version+=$(cd "$BBOS_ASR_ROOT" && fingerprint bbos_asr)
-needs=
-annotates=false
-[[ $models =~ bbos|superarv|best || $sweep == true ]] && annotates=true
-[[ $annotates == true && -z $train_conllu ]] && needs+=" parser"
-[[ $models =~ bbos|best || $sweep == true ]] && needs+=" wordnet"
-[[ $corpus == demo ]] && needs+=" reuters voices"
-[[ $needs ]] && bbos-asr download $needs
+((${#downloads[@]})) && bbos-asr download "${downloads[@]}"
 $setup_only && exit
-if [[ -z $engine ]]; then
-  bbos-asr doctor k2 &>/dev/null && engine=k2 || engine=native
-  log "Rescoring will use the $engine engine"
-elif [[ $engine == k2 ]]; then
+if [[ $engine == k2 ]]; then
   bbos-asr doctor k2 >&2
+elif [[ -z $engine ]] && bbos-asr doctor k2 &>/dev/null; then
+  engine=k2
+  log "Rescoring will use the k2 engine"
+elif [[ -z $engine ]]; then
+  engine=native
+  log "Rescoring will use the native engine, as there is no working k2. The results are the same"
 fi
 
+# ---- Where things lie
 enter_work_dir "${work_dir:-${BBOS_ASR_ROOT:-$recipe}}"
 [[ $nj ]] && export BBOS_ASR_NJ=$nj
 jobs=(${scheduler:+--scheduler "$scheduler"})
@@ -49,21 +63,25 @@ if [[ $corpus == wsj ]]; then
   dev=$data/$wsj_dev test=$data/$wsj_test test_text=$data/lm/$wsj_test.txt
   dev_ref=data/wsj_refs/dev test_ref=data/wsj_refs/test
 fi
-own_vocab=$vocab own_conllu=$train_conllu own_lattices=$dev_lattices
+own_vocab=$vocab own_conllu=$train_conllu own_lattices=$test_lattices
 own_text=$train_text own_dev_text=$dev_text own_test_text=$test_text
 [[ $corpus == own ]] && train_text= # stage 1 makes it from yours
 : "${train_text:=$data/lm/train.txt}" "${vocab:=$data/lm/vocab.txt}"
-: "${dev_text:=$data/lm/dev.txt}" "${test_text:=$data/lm/test.txt}"
-: "${train_conllu:=exp/annotate/train.conllu}" "${dev_ref:=$dev/text}" "${test_ref:=$test/text}"
-: "${dev_lattices:=exp/first_pass/decode_dev}" "${test_lattices:=exp/first_pass/decode_test}"
+: "${test_text:=$data/lm/test.txt}" "${test_ref:=$test/text}"
+: "${train_conllu:=exp/annotate/train.conllu}" "${test_lattices:=exp/first_pass/decode_test}"
+if $has_dev; then
+  : "${dev_text:=$data/lm/dev.txt}" "${dev_ref:=$dev/text}"
+  : "${dev_lattices:=exp/first_pass/decode_dev}"
+fi
+[[ $dev_text ]] || hold_out=true
 [[ $own_lattices ]] && first_pass_grammar=
-listed "$first_pass_grammar" "$models" || first_pass_grammar=
+first_pass_grammar=$(among "$first_pass_grammar" "$models")
 
 import_speech() {
   if [[ -f $1/wav.scp ]]; then
     step bbos-asr prepare kaldi "$1" -o "$2"
   else
-    step bbos-asr prepare lhotse "$1" -o "$2"
+    step bbos-asr prepare manifest "$1" -o "$2"
   fi
 }
 
@@ -71,7 +89,8 @@ if in_stage 1 "data"; then
   case $corpus in
     demo)
       step bbos-asr prepare demo ${demo_stories:+--stories "$demo_stories"} \
-        --spoken-words "$demo_spoken_words" --vocab-size "$vocab_size" -o $data
+        --spoken-words "$demo_spoken_words" --dev-words "$demo_dev_words" \
+        --vocab-size "$vocab_size" -o $data
       ;;
     wsj)
       $wsj_check_counts && counts=--check-counts || counts=--no-check-counts
@@ -82,11 +101,14 @@ if in_stage 1 "data"; then
       step save sed 's, <NOISE>,,g' "$test/text" -o "$test_ref"
       ;;
     own)
-      [[ $dev_ref == "$dev/text" || -z $own_lattices ]] && import_speech "$dev_data" "$dev"
+      if $has_dev; then
+        [[ $dev_ref == "$dev/text" || -z $own_lattices ]] && import_speech "$dev_data" "$dev"
+        [[ $own_dev_text ]] || step bbos-asr prepare text "$dev_ref" -o "$dev_text"
+      fi
       [[ $test_ref == "$test/text" || -z $own_lattices ]] && import_speech "$test_data" "$test"
-      [[ $own_dev_text ]] || step bbos-asr prepare text "$dev_ref" -o "$dev_text"
       [[ $own_test_text ]] || step bbos-asr prepare text "$test_ref" -o "$test_text"
-      step bbos-asr prepare train-text "$own_text" --dev "$dev_text" \
+      # Prose takes its letter case from --dev, and nothing else.
+      step bbos-asr prepare train-text "$own_text" --dev "${dev_text:-$test_text}" \
         ${own_vocab:+--vocab "$vocab"} -o "$train_text"
       [[ $own_vocab ]] || step bbos-asr prepare vocab "$train_text" --size "$vocab_size" -o "$vocab"
       ;;
@@ -97,96 +119,148 @@ if $annotates && [[ -z $own_conllu ]] && in_stage 2 "annotation"; then
   step bbos-asr annotate "$train_text" "${jobs[@]}" -o "$train_conllu"
 fi
 
-annotated=("$train_conllu" --dev "$dev_text" --vocab "$vocab" "${jobs[@]}")
 if in_stage 3 "language models"; then
+  [[ $annotates == true || $own_conllu ]] && parsed=$train_conllu || parsed=$train_text
+  $hold_out && tuning_text=() || tuning_text=(--dev "$dev_text")
   for model in $models; do
     kind=${model%-shuffled}
     options=${kind//-/_}_options
     case $model in
-      wb | kn) arguments=("$train_text" --vocab "$vocab" "${jobs[@]}") ;;
-      *-shuffled) arguments=("${annotated[@]}" --shuffle-ontology 1) ;;
-      *) arguments=("${annotated[@]}") ;;
+      wb | kn) arguments=("$train_text") ;;
+      *-shuffled) arguments=("$parsed" "${tuning_text[@]}" --shuffle-ontology 1) ;;
+      *) arguments=("$parsed" "${tuning_text[@]}") ;;
     esac
-    step bbos-asr train $kind "${arguments[@]}" ${!options} -o exp/$model/model.lm
+    step bbos-asr train $kind "${arguments[@]}" --vocab "$vocab" "${jobs[@]}" ${!options} \
+      -o exp/$model/model.lm
     grammar_only $model ||
       step save bbos-asr ppl exp/$model/model.lm "$test_text" --json -o exp/$model/full.ppl.json
   done
 fi
+
+# The form of a grammar that needs no words.txt of the user's, and so serves every command.
+$export_grammars && grammar=G.arpa || grammar=G.fst
 
 if in_stage 4 "grammars"; then
   for model in $models; do
     has_grammar $model || continue
     dir=exp/$model
     listed $model "wb kn" && size= || size="--max-ngrams $max_ngrams $compile_options"
-    step bbos-asr compile $dir/model.lm $size -o $dir/G.arpa
-    whole=$dir/G.arpa
-    if ! grammar_only $model; then # a grammar can back off to classes, which ARPA cannot
-      whole=$dir/classes.fst
-      step bbos-asr compile $dir/model.lm $size -o $whole
+    # A model's grammars share a table, which none may replace while an outdated one needs it.
+    if [[ $dir/model.lm -nt $dir/G.fst ]]; then rm -f $dir/G.{arpa,fst,pt,words.txt}; fi
+    step bbos-asr compile $dir/model.lm $size -o $dir/$grammar
+    if $export_grammars; then
+      step bbos-asr compile $dir/G.arpa ${words:+--words "$words"} -o $dir/G.fst
+      step bbos-asr compile $dir/G.arpa ${words:+--words "$words"} -o $dir/G.pt
     fi
-    # The two grammars share a table, which neither may replace while the other needs it.
-    if [[ $whole -nt $dir/G.fst ]]; then rm -f $dir/G.{fst,pt,words.txt}; fi
-    step bbos-asr compile $whole ${words:+--words "$words"} -o $dir/G.fst
-    step bbos-asr compile $whole ${words:+--words "$words"} -o $dir/G.pt
-    step save bbos-asr ppl $whole "$test_text" --json -o $dir/grammar.ppl.json
+    step save bbos-asr ppl $dir/$grammar "$test_text" --json -o $dir/grammar.ppl.json
   done
 fi
+
+acoustics=(--acoustic-model "$acoustic_model" ${device:+--device "$device"} "${jobs[@]}")
+favoured=(${phrases:+--phrases "$phrases"})
+
+# decode SPEECH LM OUTPUT [CTC OPTIONS...]. pocketsphinx has no weights to set or tune.
+decode() {
+  local recogniser=("${jobs[@]}")
+  $uses_ctc && recogniser=("${acoustics[@]}" "${favoured[@]}" "${@:4}")
+  step bbos-asr decode "$1" --lm "$2" "${recogniser[@]}" $decode_options -o "$3"
+}
 
 if [[ -z $own_lattices ]] && in_stage 5 "first pass"; then
   bigram=exp/first_pass/bigram.arpa
   step bbos-asr train kn "$train_text" --order 2 --vocab "$vocab" "${jobs[@]}" -o $bigram
   step save bbos-asr ppl $bigram "$test_text" --json -o exp/first_pass/ppl.json
-  step bbos-asr decode "$dev" --lm $bigram "${jobs[@]}" -o "$dev_lattices"
-  step bbos-asr decode "$test" --lm $bigram "${jobs[@]}" -o "$test_lattices"
+  # Without a dev set, the search keeps its default weights, and only rescoring is tuned.
+  tuned=()
+  if $has_dev; then
+    decode "$dev" $bigram "$dev_lattices" --tune "$dev" --tune-ref "$dev_ref"
+    tuned=(--weights "$dev_lattices/weights.json")
+  fi
+  decode "$test" $bigram "$test_lattices" "${tuned[@]}"
+  $uses_ctc && step bbos-asr decode "$test" "${acoustics[@]}" --no-lattices -o exp/first_pass/greedy
   for model in $first_pass_grammar; do
-    step bbos-asr decode "$test" --lm exp/$model/G.arpa "${jobs[@]}" -o exp/$model/decode_test
-    step save bbos-asr ppl exp/$model/G.arpa "$test_text" --json -o exp/$model/arpa.ppl.json
+    $has_dev && tuned=(--tune "$dev" --tune-ref "$dev_ref")
+    decode "$test" exp/$model/$grammar exp/$model/decode_test "${tuned[@]}"
   done
 fi
 
-# rescore DEV TEST LM OUTPUT: the LM weight and word penalty are tuned on dev, and applied to test.
+# best_paths DEV TEST OUTPUT [OPTIONS...]: the weights are tuned on DEV, or cross-validated on TEST.
+best_paths() {
+  local tuning=(--tune-ref "$test_ref")
+  $has_dev && tuning=(--tune "$1" --tune-ref "$dev_ref")
+  step bbos-asr rescore "$2" "${@:4}" ${words:+--words "$words"} "${tuning[@]}" --no-lattices \
+    "${jobs[@]}" -o "$3"
+}
+
+# rescore DEV TEST LM OUTPUT [OPTIONS...]
 rescore() {
-  step bbos-asr rescore "$2" --lm "$3" ${words:+--words "$words"} ${old_lm:+--old-lm "$old_lm"} \
-    --tune "$1" --tune-ref "$dev_ref" --engine $engine --no-lattices $rescore_options \
-    "${jobs[@]}" -o "$4"
+  best_paths "$1" "$2" "$4" --lm "$3" ${old_lm:+--old-lm "$old_lm"} "${favoured[@]}" \
+    --engine $engine "${@:5}" $rescore_options
 }
 
 wsj_trigram=data/wsj/lm/tcb20onp.arpa.gz
 [[ $corpus == wsj && $wsj_text == newspaper && -f $wsj_trigram ]] || wsj_trigram=
 
 if in_stage 6 "rescoring"; then
-  first_pass=(${words:+--words "$words"} --no-lattices "${jobs[@]}")
-  step bbos-asr rescore "$test_lattices" --tune "$dev_lattices" --tune-ref "$dev_ref" \
-    --oracle "$test_ref" "${first_pass[@]}" -o exp/first_pass/best_paths
+  lattices=("$dev_lattices" "$test_lattices")
+  best_paths "${lattices[@]}" exp/first_pass/best_paths --oracle "$test_ref"
   for model in $models; do
     dir=exp/$model
     if has_grammar $model; then
-      rescore "$dev_lattices" "$test_lattices" $dir/G.fst $dir/rescore_grammar
+      rescore "${lattices[@]}" $dir/G.fst $dir/rescore_grammar
     fi
     if grammar_only $model; then
       continue
     elif listed $model "$nbest_models"; then
       lists=(${words:+--words "$words"} --to nbest -n "$nbest")
-      step bbos-asr convert "$dev_lattices" "${lists[@]}" -o exp/first_pass/dev.nbest.tsv
+      $has_dev && step bbos-asr convert "$dev_lattices" "${lists[@]}" -o exp/first_pass/dev.nbest.tsv
       step bbos-asr convert "$test_lattices" "${lists[@]}" -o exp/first_pass/test.nbest.tsv
       rescore exp/first_pass/{dev,test}.nbest.tsv $dir/model.lm $dir/rescore_full
     else
-      rescore "$dev_lattices" "$test_lattices" $dir/model.lm $dir/rescore_full
+      rescore "${lattices[@]}" $dir/model.lm $dir/rescore_full
     fi
   done
-  for model in $first_pass_grammar; do # its own lattices' best paths, at the weights tuned above
+  for model in $first_pass_grammar; do # its own lattices' best paths
     dir=exp/$model
-    step bbos-asr rescore $dir/decode_test --lm $dir/G.arpa --no-lattices \
-      --weights $dir/rescore_grammar/weights.json -o $dir/best_paths
+    if ! $has_dev; then
+      best_paths "" $dir/decode_test $dir/best_paths
+    elif $uses_ctc; then # at the weights that the search was tuned to
+      step bbos-asr rescore $dir/decode_test --no-lattices -o $dir/best_paths
+    else
+      step bbos-asr rescore $dir/decode_test --lm $dir/G.fst "${favoured[@]}" --no-lattices \
+        --weights $dir/rescore_grammar/weights.json -o $dir/best_paths
+    fi
   done
   for lm in $wsj_trigram; do
-    rescore "$dev_lattices" "$test_lattices" $lm exp/wsj_trigram/rescore_full
+    rescore "${lattices[@]}" $lm exp/wsj_trigram/rescore_full
   done
-  if $sweep; then
-    step bbos-asr sweep "${annotated[@]}" --test "$test_text" --lattices "$test_lattices" \
-      --ref "$test_ref" --tune "$dev_lattices" --tune-ref "$dev_ref" \
-      ${words:+--words "$words"} ${old_lm:+--old-lm "$old_lm"} -o exp/sweep
+  if [[ $neural_lm ]]; then # k2 is often built for the CPU alone, and --device is for both
+    rescore "${lattices[@]}" exp/$deploy/model.lm exp/neural_lm/rescore_full \
+      --neural-lm "$neural_lm" ${device:+--device "$device" --engine native}
   fi
+  if $sweep; then
+    step bbos-asr sweep "$train_conllu" --dev "$dev_text" --vocab "$vocab" --test "$test_text" \
+      --lattices "$test_lattices" --ref "$test_ref" --tune "$dev_lattices" --tune-ref "$dev_ref" \
+      ${words:+--words "$words"} ${old_lm:+--old-lm "$old_lm"} "${jobs[@]}" -o exp/sweep
+  fi
+
+  # The model to deploy. In a CTC search it needs weights of its own, which a lone set tunes too.
+  dir=exp/$deploy
+  if $uses_ctc; then
+    tuned=(--tune "$test" --tune-ref "$test_ref")
+    $has_dev && tuned=(--tune "$dev" --tune-ref "$dev_ref")
+    weights=$dir/decode_deployed
+    decode "$test" $dir/model.lm $weights "${tuned[@]}" --no-lattices
+    use=(decode SPEECH --acoustic-model "$acoustic_model" $decode_options)
+  else
+    grammar_only $deploy && weights=$dir/rescore_grammar || weights=$dir/rescore_full
+    use=(rescore INPUT ${words:+--words "$words"} ${old_lm:+--old-lm "$old_lm"} $rescore_options)
+  fi
+  step save cat $dir/model.lm -o exp/deploy/model.lm
+  step save cat $weights/weights.json -o exp/deploy/weights.json
+  save as_typed bbos-asr "${use[@]}" --lm model.lm --weights weights.json "${favoured[@]}" \
+    -o OUT -o exp/deploy/command.txt
+  log "The model to deploy ($deploy), its weights and their command are in $PWD/exp/deploy"
 fi
 
 # row NAME HYPOTHESES [PERPLEXITY]
@@ -198,7 +272,9 @@ if in_stage 7 "scoring"; then
   declare -A title=([wb]=Witten-Bell [kn]=Kneser-Ney [bbos]=BBOS [superarv]=SuperARV
     [bbos-shuffled]="BBOS, shuffled ontology" [bbos-plus]=bbos-plus
     [bbos-plus-shuffled]="bbos-plus, shuffled ontology" [best]=best)
-  table=("$test_ref")
+  table=("$test_ref" "${favoured[@]}")
+  # Without an LM, nothing writes WSJ's `U. S.` and `MR.`, so that row would be unfair there.
+  [[ $uses_ctc == true && $corpus != wsj ]] && row "No LM" exp/first_pass/greedy/hyp.txt
   [[ $own_lattices ]] && bigram_ppl= || bigram_ppl=exp/first_pass/ppl.json
   row "First pass" exp/first_pass/best_paths/hyp.txt $bigram_ppl
   [[ $wsj_trigram ]] && row "WSJ's trigram" exp/wsj_trigram/rescore_full/hyp.txt
@@ -213,12 +289,20 @@ if in_stage 7 "scoring"; then
   done
   for model in $first_pass_grammar; do
     dir=exp/$model
-    row "${title[$model]}, in the first pass" $dir/best_paths/hyp.txt $dir/arpa.ppl.json
+    row "${title[$model]}, in the first pass" $dir/best_paths/hyp.txt $dir/grammar.ppl.json
   done
+  if $uses_ctc && $has_dev; then
+    grammar_only $deploy && ppl=grammar.ppl.json || ppl=full.ppl.json
+    row "${title[$deploy]}, as deployed" exp/$deploy/decode_deployed/hyp.txt exp/$deploy/$ppl
+  fi
+  [[ $neural_lm ]] && row "${title[$deploy]} and ${neural_lm##*/}" exp/neural_lm/rescore_full/hyp.txt
   row "Oracle" exp/first_pass/best_paths/oracle.txt
   listed kn "$models" && table+=(--baseline "${title[kn]}")
+  $uses_ctc && table+=(--ignore-case) # the greedy result is in the tokens' case
   [[ $corpus == demo ]] && table+=(--note "Reuters newswire; the speech is synthetic (Piper).")
   [[ $corpus == wsj ]] && table+=(--filter wsj --note "WSJ $wsj_test, with $wsj_text text.")
+  [[ $own_lattices ]] || table+=(--note "The acoustic model is ${acoustic_model##*/}.")
+  $has_dev || table+=(--note "The weights are cross-validated on this speech.")
   log "The table and a report are saved in $PWD/exp/results"
   bbos-asr score "${table[@]}" $score_options -o exp/results/table.txt -o exp/results/table.md \
     -o exp/results/table.json -o exp/results/report.html

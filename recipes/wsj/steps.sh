@@ -82,6 +82,9 @@ step() {
 
 # results_page ARGUMENTS...: the table, under the command that made it.
 results_page() {
+  local models_text="the dev text" weights="tuned on the dev speech"
+  $hold_out && models_text="documents held out of the training text"
+  $has_dev || weights="cross-validated on the test speech"
   cat <<PAGE
 # Results
 
@@ -89,9 +92,9 @@ results_page() {
 $(as_typed ./run.sh "$@")
 \`\`\`
 
-Models are tuned on the dev text, and weights on the dev speech. PPL is the perplexity of the test
-text, on one vocabulary. It scores unknown words, unless a note says otherwise. The error rates are
-of the test speech.
+Models are tuned on $models_text, and weights are $weights.
+PPL is the perplexity of the test text, on one vocabulary. It scores unknown words, unless a note
+says otherwise. The error rates are of the test speech.
 
 PAGE
   cat exp/results/table.md

@@ -54,6 +54,20 @@ def test_a_rerun_redoes_only_what_is_outdated(folder):
     assert redone(later) == [f"data/own/lm/{part}.txt" for part in ("dev", "test", "train")]
 
 
+def test_one_set_is_cross_validated_and_its_model_deployed(folder, bbos):
+    one_set = ["--dev-lattices", "", "--dev-ref", "", "--results", "page.md"]
+    done = run(*OPTIONS, *one_set, cwd=folder)
+    assert "--tune " not in done.stderr and "data/own/lm/dev.txt" not in done.stderr
+    assert "weights are cross-validated" in (folder / "page.md").read_text()
+    deployed = folder / "work/exp/deploy"
+    assert (deployed / "command.txt").read_text() == (
+        "bbos-asr rescore INPUT --lm model.lm --weights weights.json -o OUT\n"
+    )
+    model = ["--lm", deployed / "model.lm", "--weights", deployed / "weights.json"]
+    bbos("rescore", folder / "lists.tsv", *model, "-o", folder / "out")
+    assert (folder / "out/hyp.txt").read_text() == (folder / "ref").read_text()
+
+
 def test_prose_is_trained_on_in_the_case_of_the_references(folder):
     (folder / "my text $HOME.txt").write_text("A b! A, b?\nB a!\nC\n")
     (folder / "ref").write_text("u1 a b\nu2 b a\n")
@@ -128,6 +142,14 @@ def test_a_failed_step_stops_the_run_and_names_its_log(folder):
         (["--wsj0", "."], "", "not both"),
         (["--dev-ref", ""], "", "give dev_data and test_data"),
         (["--test-lattices", ""], "", "needs test_lattices too"),
+        (["--dev-lattices", ""], "", "needs dev_lattices too"),
+        (["--test-ref", ""], "", "give test_data, or test_lattices with test_ref"),
+        (["--dev-lattices", "", "--dev-ref", ""], "sweep=true", "the sweep needs a dev set"),
+        (["--hold-out", "true"], "dev_text=ref", "either dev_text or hold_out"),
+        (["--acoustic-model", "pocketsphinx"], "", "Leave out acoustic_model"),
+        (["--device", "cuda"], "", "device is for a CTC model"),
+        (["--deploy", "best"], "", "not among the models"),
+        (["--controls", "true"], "", "the controls are those of bbos"),
         ([], "modles=kn", "my.conf:10: expected setting=value"),
         ([], "models = kn", "my.conf:10: expected setting=value"),
         ([], "models=wb kn", "my.conf:10: put the value in double quotes"),
