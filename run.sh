@@ -3,5 +3,7 @@
 set -euo pipefail
 
 root=$(cd -- "$(dirname -- "$0")" && pwd)
+# shellcheck source=local/gnu_tools.sh
+source "$root/local/gnu_tools.sh"
 export BBOS_ASR_ROOT=$root PATH=$root/.venv/bin:$PATH
 exec "$root/recipes/wsj/run.sh" "$@"

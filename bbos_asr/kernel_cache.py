@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import logging
 import sys
 import zlib
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.cpython import hashing  # noqa: F401 (it defines symbols that cached code may link to)
 from numba.extending import is_jitted
+
+log = logging.getLogger(__name__)
 
 
 def attach(compiled: Any) -> None:
@@ -34,6 +37,12 @@ class _QuickCache(FunctionCache):
             self._cache_file._source_stamp = (self._cache_file._source_stamp, sorted(checksums))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        loaded = self._load_quickly(signature, context)
+        if loaded is None:
+            _explain_the_wait()
+        return loaded
+
+    def _load_quickly(self, signature: Any, context: Any) -> Any:
         try:
             # Numba would first import its whole compiler and SciPy, but cached code needs neither.
             rtsys.initialize(context)
@@ -46,6 +55,11 @@ class _QuickCache(FunctionCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk costs the next run its compiling, and no more
             super().save_overload(signature, compiled)
+
+
+@functools.cache  # so that a process says it once
+def _explain_the_wait() -> None:
+    log.info("Compiling code for its first use, which takes some seconds. Later runs reuse it.")
 
 
 @functools.cache

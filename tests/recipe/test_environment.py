@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import os
-import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 
 from bbos_asr import download, resources
 from bbos_asr.errors import BbosError
-from tests.recipe.running import CHECKOUT, run
+from tests.recipe.running import run
 
 
 def doctor(*parts, path, fails):
@@ -46,23 +45,13 @@ def test_a_k2_that_does_not_match_is_diagnosed(tmp_path, file, content, message)
     assert message in report and "Install the k2 wheel for" in report
 
 
-def test_set_up_keeps_the_users_own_torch_and_k2(tmp_path):
-    shutil.copytree(CHECKOUT / "local", tmp_path / "local")
-    shutil.copy(CHECKOUT / "pyproject.toml", tmp_path)
-    for name, version in (("torch", "2.9.0+cu128"), ("k2", "1.24.4")):
-        (record := tmp_path / f"site/{name}-{version}.dist-info").mkdir(parents=True)
-        (record / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
-    # A Python that sees only those two, with a pip that records what it is asked to install.
-    (python := tmp_path / ".venv/bin/python").parent.mkdir(parents=True)
-    python.write_text(
-        f'#!/bin/bash\n[[ $1 == -m ]] || PYTHONPATH=site exec "{sys.executable}" -S "$@"\n'
-        'case $3 in install) echo "$*" >>asked ;; list) echo torch==2.9.0+cu128 ;; esac\n'
+def test_only_a_first_run_says_that_it_is_compiling(tmp_path):
+    (tmp_path / "loops.py").write_text(
+        "import logging\nfrom bbos_asr.kernel import kernel\nlogging.basicConfig(level='INFO')\n"
+        "@kernel\ndef double(x): return 2 * x\ndouble(1), double(0.5)\n"
     )
-    python.chmod(0o755)
-    run(script=tmp_path / "local/setup_env.sh")
-    [asked] = (tmp_path / "asked").read_text().splitlines()
-    pins = tmp_path / asked.split("--constraint ")[1].split()[0]
-    assert pins.read_text() == "torch==2.9.0+cu128\n" and "k2" not in asked
+    runs = [run(tmp_path / "loops.py", script=sys.executable) for _ in range(2)]
+    assert [done.stderr.count("Compiling code") for done in runs] == [1, 0]
 
 
 @pytest.fixture

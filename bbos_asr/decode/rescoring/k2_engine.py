@@ -32,7 +32,7 @@ def import_k2() -> tuple[Any, Any]:
     except (ImportError, OSError) as error:
         raise MissingDependencyError(
             f"cannot import k2 ({error}). Install the k2 build that matches your torch, or run "
-            "`./run.sh --setup-only`. `--engine native` gives the same results without it."
+            "`local/setup_env.sh k2`. `--engine native` gives the same results without it."
         ) from error
     return k2, torch
 
