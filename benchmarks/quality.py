@@ -6,24 +6,23 @@ Models are kept in the work folder, so empty it when the training code changes.
 from __future__ import annotations
 
 import json
-import math
-import re
 from pathlib import Path
 
 import click
 
 from bbos_asr.io.files import cache_dir
-from bbos_asr.lm import NgramModel, load_model
 from bbos_asr.tables import Column, Table
-from benchmarks.harness import DATA, ROOT, Workspace, bbos, run, shell
+from benchmarks.harness import DATA, ROOT, Workspace, bbos, run
 
 NOVELS, LATTICES, LISTS = DATA / "novels", DATA / "lattices/librispeech", DATA / "nbest"
+CALLS = DATA / "earnings/text"
 DEMO = ROOT / "data/demo/lm"  # after ./run.sh --stop-stage 1
 
 # The training text, the folder of dev.txt and test.txt, and the vocabulary.
 CORPORA = {
     "novels": (NOVELS / "small.txt.gz", NOVELS, NOVELS / "vocab.txt"),
     "newswire": (DEMO / "train.txt", DEMO, DEMO / "vocab.txt"),
+    "earnings": (CALLS / "train.txt.gz", CALLS, CALLS / "vocab.txt"),
     "large": (NOVELS / "train.txt.gz", NOVELS, NOVELS / "vocab.txt"),
     "large-open": (NOVELS / "train.txt.gz", NOVELS, None),
 }
@@ -83,37 +82,6 @@ def perplexity(work: Workspace, corpora: tuple[str, ...], models: str) -> None:
             ppl = perplexity_on_test(work, corpus, name)
             row |= {corpus: ppl, f"{corpus}_ratio": ppl / baseline}
         columns += [Column(corpus, f"{{{corpus}:.1f}}"), Column("× KN3", f"{{{corpus}_ratio:.3f}}")]
-    click.echo(Table(columns, rows).render("markdown"))
-
-
-def _compiled_row(work: Workspace, name: str, size: int) -> dict[str, object]:
-    source = trained(work, "novels", name)
-    arpa = work.cached(
-        f"novels-{name}-{size}.arpa",
-        lambda path: run(bbos("compile", source, "--max-ngrams", size, "-o", path)),
-    )
-    summary = run(shell("query -v summary {} < {}", arpa, NOVELS / "test.txt")).output
-    ppl = float(re.findall(r"including OOVs:\s*(\S+)", summary)[0])
-    baseline, whole = (perplexity_on_test(work, "novels", each) for each in ("kn", name))
-    kept = math.log(baseline / ppl) / math.log(baseline / whole)
-    return {"model": name, "whole": whole, "size": size, "ppl": ppl, "kept": kept}
-
-
-@main.command()
-@click.pass_obj
-def compiled(work: Workspace) -> None:
-    """What a static n-gram keeps, at KN3's size and at ten times that, by KenLM's `query`."""
-    trigram = load_model(trained(work, "novels", "kn"))
-    assert isinstance(trigram, NgramModel)
-    size = sum(trigram.ngram_counts)
-    rows = [_compiled_row(work, name, n * size) for name in ("superarv", "best") for n in (1, 10)]
-    columns = [
-        Column("Source", "{model}", left=True),
-        Column("Its perplexity", "{whole:.1f}"),
-        Column("N-grams", "{size:,}"),
-        Column("Compiled", "{ppl:.1f}"),
-        Column("Gain kept", "{kept:.0%}"),
-    ]
     click.echo(Table(columns, rows).render("markdown"))
 
 

@@ -21,12 +21,13 @@ from bbos_asr.lm.ngram.training import MAX_TRAINING_ORDER, check_order
 from bbos_asr.lm.ngram.trie import Trie
 
 DEFAULT_ORDER = 4
+DEFAULT_GRAMMAR_ORDER = 5
 _DEFAULT_GROWTH = 2  # unseen n-grams for each seen one
 _MOST_DEFAULT_GROWTH = 10_000_000
 _PROPOSALS_PER_NGRAM = 1.8
 _PROPOSALS_BY_ORDER = np.array([6, 5, *2 * 0.5 ** np.arange(MAX_TRAINING_ORDER)])  # from bigrams up
 # For each arc of a grammar that backs off to classes, on each level of its tree of states.
-_PROPOSALS_BY_LEVEL = [0.2, 0.7, 0.7, 0.6, *0.4 * 0.6 ** np.arange(2 * MAX_TRAINING_ORDER)]
+_PROPOSALS_BY_LEVEL = [0.15, 0.6, 0.6, 1.2, 0.2, 0.8, 0, 0.3, *[0, 0.1] * MAX_TRAINING_ORDER]
 _LEAST_USES = 0.4  # of a history in `max_ngrams` tokens: a rarer one's n-grams would be pruned
 
 
@@ -40,7 +41,7 @@ def compile_ngrams(
     """
     ngrams = _ngram_components(model, order, max_ngrams)
     if ngrams is None:
-        return _grown_ngrams(model, _seen_trie(model, order), max_ngrams)
+        return _grown_ngrams(model, _seen_trie(model, order, DEFAULT_ORDER), max_ngrams)
     if not isinstance(model, NgramModel):
         model = fit_ngrams(model, union_of_ngrams(ngrams, model.vocabulary))
     model = shorten(model, order or model.order)
@@ -63,7 +64,8 @@ def compile_grammar(
         return restricted(model, symbols)
     if _ngram_components(model, order, max_ngrams) is not None:
         return to_grammar(compile_ngrams(model, order, max_ngrams), symbols)
-    return restricted(_grown_grammar(model, _seen_trie(model, order), max_ngrams), symbols)
+    seen = _seen_trie(model, order, DEFAULT_GRAMMAR_ORDER)
+    return restricted(_grown_grammar(model, seen, max_ngrams), symbols)
 
 
 def _ngram_components(
@@ -87,10 +89,10 @@ def _leaves(model: LanguageModel) -> list[LanguageModel]:
     return [model]
 
 
-def _seen_trie(model: LanguageModel, order: int | None) -> Trie:
+def _seen_trie(model: LanguageModel, order: int | None, default_order: int) -> Trie:
     """The n-grams that the model learnt, in a trie of the order to compile to."""
-    own_order = DEFAULT_ORDER if model.history_words is None else model.history_words + 1
-    order = order or min(own_order, DEFAULT_ORDER)
+    own_order = default_order if model.history_words is None else model.history_words + 1
+    order = order or min(own_order, default_order)
     # The empty rows give the trie its full order, whatever the model has seen.
     rows = [np.zeros((0, order), np.int32), *model.seen_ngrams(order)]
     return trie_with_suffixes(len(model.vocabulary), rows)[0]

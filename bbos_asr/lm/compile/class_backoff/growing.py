@@ -59,8 +59,8 @@ def grow_tree(
 ) -> tuple[StateTree, Floats]:
     """The tree, and the share of its own text that is read in each state.
 
-    Each level from 1 gets as many arcs as `proposals` says: those that the levels before it expect
-    most often. It also gets the `seen` n-grams, but for histories with less than `least_share`.
+    Each level from 1 gets about as many arcs as `proposals` says: those that the levels before it
+    expect most often. It also gets the `seen` n-grams of histories with at least `least_share`.
     """
     grower = _Grower(source, seen, least_share)
     for count in proposals:
@@ -108,9 +108,8 @@ class _Grower:
     def add_level(self, count: int) -> None:
         level = len(self._histories)
         candidates = self._candidates(level)
-        first_arc, parent = self.tree.first_arc, candidates.parent
-        runs = first_arc[parent], first_arc[parent + 1]
-        likely_candidate, likely_word = propose(self._by_cost, *runs, candidates.share, count)
+        parent = candidates.parent
+        likely_candidate, likely_word = self._likely_arcs(level, candidates, count)
         seen_node, seen_candidate = self._seen_ngrams(level, candidates)
         seen_word = self._seen.word[seen_node]
         candidate, word, _ = count_pairs(
@@ -155,6 +154,25 @@ class _Grower:
             share[: arcs.start] += sums_by(tree.shadowed[arcs], share[arcs], arcs.start)
         share[BOS] = share[EOS]
         return share
+
+    def _likely_arcs(self, level: int, candidates: _Candidates, count: int) -> tuple[Ints, Ints]:
+        """Candidates and words, from the lists of the candidates' parents.
+
+        A parent on an odd level may list few words, so its own parent proposes some as well.
+        """
+
+        def from_lists_of(state: Ints, count: int) -> tuple[Ints, Ints]:
+            starts, stops = self.tree.first_arc[state], self.tree.first_arc[state + 1]
+            return propose(self._by_cost, starts, stops, candidates.share, count)
+
+        parent = candidates.parent
+        if level % 2 or level == 2:
+            return from_lists_of(parent, count)
+        is_on_odd_level = parent >= self._first_state[level - 1]
+        of_words = from_lists_of(np.where(is_on_odd_level, self.tree.parent[parent], parent), count)
+        of_classes = from_lists_of(parent, count // 2)
+        candidate, word = map(np.append, of_words, of_classes)
+        return candidate, word
 
     def _seen_ngrams(self, level: int, candidates: _Candidates) -> tuple[Ints, Ints]:
         """The nodes of the seen n-grams that this level lists, and the candidate of each."""
