@@ -92,7 +92,7 @@ def _training_race(
 
 
 def train_trigram(work: Workspace) -> Race:
-    return _training_race(work, "train", 3, "Kneser-Ney trigram to ARPA, 12.8M words", 3, 1200)
+    return _training_race(work, "train", 3, "Kneser-Ney trigram to ARPA, 12.8M words", 5, 1200)
 
 
 def train_fourgram(work: Workspace) -> Race:
