@@ -131,7 +131,7 @@ class Rescorer:
 
     @cached_property
     def models(self) -> Models:
-        files: Any = self.lms, self.old_lm, self.words
+        files: Any = tuple(self.lms), self.old_lm, self.words
         if all(isinstance(each, SentFile | None) for each in (*self.lms, *files[1:])):
             with _LOADING:
                 return load_sent_models(*files)

@@ -8,7 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from bbos_asr.decode import NeuralLm, Weights, list_entries, nbest_paths, read_lattices
+from bbos_asr.decode import (
+    NeuralLm,
+    Rescorer,
+    Weights,
+    list_entries,
+    nbest_paths,
+    read_lattices,
+    rescore,
+)
 from bbos_asr.decode.pretrained import lm as lm_module
 from tests.decode.pretrained.tiny import log_prob, save_causal_lm
 from tests.decode.toys import read_hypotheses, unigram
@@ -129,6 +137,12 @@ def test_a_second_run_imports_no_torch_and_a_new_model_is_run_again(bbos, here, 
     plain = save_causal_lm(Path("lm"), seed=1)
     bbos(*command, "third")
     assert neural_costs("third") == pytest.approx({"A B": -log_prob(*plain, "A b.")}, abs=2e-3)
+
+
+def test_from_python_with_an_empty_list_of_other_models(here, model):
+    here({"x.tsv": table(("u1", 0, "A"))})
+    rescore("x.tsv", "out", Rescorer([], neural_lm=NeuralLm(model[0])))
+    assert neural_costs("out") == pytest.approx({"A": model[1]("A.")}, abs=2e-3)
 
 
 def test_the_stage_pickles_for_a_worker_in_another_folder(here, model, monkeypatch):
