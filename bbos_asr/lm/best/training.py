@@ -3,49 +3,46 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+
+import numpy as np
 
 from bbos_asr.annotate import Treebank
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
 from bbos_asr.lm.bbos.ontology_files import OntologySource, load_ontology
 from bbos_asr.lm.best import settings
-from bbos_asr.lm.best.budget import largest_network, within_budget
+from bbos_asr.lm.best.budget import largest_network
+from bbos_asr.lm.best.counts import Product, with_counts
 from bbos_asr.lm.best.reading import parsed_sample, read_text
-from bbos_asr.lm.best.words import word_facts
-from bbos_asr.lm.best.worth import Worth, measure_worth
-from bbos_asr.lm.classes.columns import CLASS, PREDICTED, Chain, describe, lay_out, within
-from bbos_asr.lm.classes.expert_counting import CountedExpert, Keeping
-from bbos_asr.lm.classes.limits import min_count_for, tuning_sample
+from bbos_asr.lm.best.words import WordFacts, word_facts
+from bbos_asr.lm.classes.columns import CLASS, describe, lay_out, within
+from bbos_asr.lm.classes.limits import tuning_sample
 from bbos_asr.lm.classes.network_training import train_network
 from bbos_asr.lm.classes.product import FACTORS, ProductModel
-from bbos_asr.lm.classes.product_training import (
-    copy_coefficients,
-    count_experts,
-    tune_product,
-    with_experts,
-)
-from bbos_asr.lm.corpus import Corpus, Text, choose_vocabulary, normalizer_for, read_corpus, read_on
-from bbos_asr.lm.held_out import hold_out
+from bbos_asr.lm.corpus import Text, choose_vocabulary, normalizer_for, read_corpus, read_on
+from bbos_asr.lm.held_out import Split, hold_out
+from bbos_asr.lm.mixture import Mixture, tuned_mixture
+from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.store.native import stored_bytes
+from bbos_asr.lm.superarv.training import train_superarv
 from bbos_asr.lm.vocabulary import Vocabulary
 from bbos_asr.parallel import Workers
-from bbos_asr.tables import Column, Table
+from bbos_asr.tables import Column, Row, Table
 from bbos_asr.text.normalizer import Normalize
 
 log = logging.getLogger(__name__)
 
-_LEAST_GAIN = 1.001  # in dev's perplexity, for which a chain other than a main one is kept
 _FACTOR_NAMES = ("counts of classes", "counts of words")
+_SUPERARV_ORDER = 4
+_LEAST_GAIN_OF_SUPERARV = 1.01  # in dev's perplexity, since it makes scoring three times as slow
 
 
 @dataclass(frozen=True)
 class Best:
     """The model, and each component's size beside what it did for the dev text."""
 
-    model: ProductModel
+    model: LanguageModel
     report: Table
 
 
@@ -76,80 +73,26 @@ def train_best(
     dev = None if dev is None else read_corpus(dev)
     ontology = load_ontology(ontology) if ontology else None
     as_written, treebank = read_text(text, normalizer_for(normalize, vocabulary, dev))
-    split = hold_out(
-        read_on(as_written, vocabulary or choose_vocabulary(as_written.vocabulary)), dev
-    )
-    whole, held_out = split.whole, tuning_sample(split.dev)
-    treebank = parsed_sample(as_written, whole, treebank, workers)
+    vocabulary = vocabulary or choose_vocabulary(as_written.vocabulary)
+    split = hold_out(read_on(as_written, vocabulary), dev)
+    split = replace(split, dev=tuning_sample(split.dev))
+    treebank = parsed_sample(as_written, split.whole, treebank, workers)
+    del as_written
     if ontology and treebank is None:
         raise InputError("an ontology needs a parse of the text. Give the text as CoNLL-U.")
-    counts = whole.word_counts()
-    facts = word_facts(whole.vocabulary, counts, treebank, ontology)
-    del as_written, treebank
 
-    max_bytes = settings.default_max_bytes(len(whole.tokens)) if max_bytes is None else max_bytes
-    model = ProductModel(whole.vocabulary, lay_out({CLASS: facts.classes}, [], [])[0], [], [])
-    shape = largest_network(settings.networks_for(len(whole.tokens), order), model, max_bytes)
-    features = list(facts.features.values())
-    network = train_network(split.train.tokens, counts, model.partition, features, shape)
-    model = replace(model, network=network)
-
-    chains = [within(own, (), order) for own in (settings.CLASS_CHAINS, settings.WORD_CHAINS)]
-    counted = _count(model, split.train, chains)
-    model = _tuned(with_experts(model, counted), held_out)
-    is_kept = _earn_their_place(measure_worth(model, held_out))
-    chains = [list(compress(*pair)) for pair in zip(chains, is_kept, strict=True)]
-    counted = [list(compress(*pair)) for pair in zip(counted, is_kept, strict=True)]
-    model = _tuned(within_budget(model, counted, max_bytes), held_out)
-    worth = measure_worth(model, held_out)
-    if split.hides_text and model.class_experts:
-        counted = _count(model, whole, chains)
-        copy_coefficients(model, counted)
-        model = within_budget(model, counted, max_bytes)
-    return Best(model, _report(model, chains, worth))
-
-
-def _count(
-    model: ProductModel, corpus: Corpus, chains: Sequence[Sequence[Chain]]
-) -> list[list[CountedExpert]]:
-    log.info("Counting")
-    min_count = min_count_for(corpus)
-    keepings = [
-        [
-            # The network knows how common each target is. Only an empty chain says that again.
-            Keeping(not chain, settings.WHOLE_LEVELS if place == 0 else 0, min_count)
-            for place, chain in enumerate(own)
-        ]
-        for own in chains
-    ]
-    _, *columns = lay_out({CLASS: model.maps[PREDICTED]}, *chains)
-    return count_experts(corpus, model.maps, columns, keepings)
-
-
-def _tuned(model: ProductModel, dev: Corpus) -> ProductModel:
-    log.info("Tuning")
-    tune_product(model, dev)
-    return model
-
-
-def _earn_their_place(worth: Worth) -> list[list[bool]]:
-    return [
-        [place == 0 or ppl >= _LEAST_GAIN * worth.whole for place, ppl in enumerate(own)]
-        for own in worth.without_expert
-    ]
-
-
-def _report(model: ProductModel, chains: Sequence[Sequence[Chain]], worth: Worth) -> Table:
-    parts: list[tuple[str, object, float]] = [("network", model.network, worth.without_network)]
-    for factor in FACTORS:
-        own = zip(chains[factor], model.experts(factor), worth.without_expert[factor], strict=False)
-        for chain, expert, ppl in own:
-            parts.append((f"{_FACTOR_NAMES[factor]} after {describe(chain)}", expert, ppl))
-    rows = [
-        {"component": name, "bytes": stored_bytes(part), "all_but_it": ppl}
-        for name, part, ppl in parts
-    ]
-    rows.append({"component": "the whole file", "bytes": stored_bytes(model), "ppl": worth.whole})
+    tokens = len(split.whole.tokens)
+    max_bytes = settings.default_max_bytes(tokens) if max_bytes is None else max_bytes
+    facts = word_facts(vocabulary, split.whole.word_counts(), treebank, ontology)
+    product = _train_product(split, facts, order, max_bytes)
+    model: LanguageModel = product.model
+    rows, ppl = _rows_of(product), product.worth.whole
+    if treebank is not None and tokens < settings.SMALL_TEXT_TOKENS:  # all of which is parsed
+        mixture, mixed_ppl = _with_superarv(product, treebank, split, order)
+        if mixed_ppl * _LEAST_GAIN_OF_SUPERARV <= ppl and stored_bytes(mixture) <= max_bytes:
+            rows.append(_row("SuperARV, mixed with those above", mixture.components[1], ppl))
+            model, ppl = mixture, mixed_ppl
+    rows.append({"component": "the whole file", "bytes": stored_bytes(model), "ppl": ppl})
     columns = [
         Column("Component", "{component}", left=True),
         Column("MB", lambda row: f"{row['bytes'] / 2**20:.2f}"),
@@ -157,4 +100,50 @@ def _report(model: ProductModel, chains: Sequence[Sequence[Chain]], worth: Worth
         Column("Perplexity", "{ppl:.1f}"),
     ]
     note = "Perplexities of the dev text, which tuned the model. Report those of a test text."
-    return Table(columns, rows, note)
+    return Best(model, Table(columns, rows, note))
+
+
+def _train_product(split: Split, facts: WordFacts, order: int, max_bytes: int) -> Product:
+    whole, tokens = split.whole, len(split.whole.tokens)
+    chains = [within(own, facts.features, order) for own in settings.chains_for(tokens)]
+    maps, *columns = lay_out({CLASS: facts.classes, **facts.features}, *chains)
+    bare = ProductModel(whole.vocabulary, maps, [], [])
+    shape = largest_network(settings.networks_for(tokens, order), bare, max_bytes)
+    features = list(facts.features.values())
+    network = train_network(
+        split.train.tokens, whole.word_counts(), bare.partition, features, shape
+    )
+    return with_counts(replace(bare, network=network), split, chains, columns, max_bytes)
+
+
+def _with_superarv(
+    product: Product, treebank: Treebank, split: Split, order: int
+) -> tuple[Mixture, float]:
+    """The product mixed with a SuperARV model of the whole `treebank`, and dev's perplexity."""
+    log.info("Training SuperARV")
+
+    def trained(text: Treebank) -> LanguageModel:
+        own_order, vocabulary = min(order, _SUPERARV_ORDER), split.whole.vocabulary
+        return train_superarv(text, split.dev, own_order, vocabulary, normalize="none")
+
+    superarv = trained(treebank.select(split.counted))
+    tuned = tuned_mixture([product.tuned, superarv], split.dev)
+    ppl = 10 ** -np.mean(tuned.log10_probs(split.dev.tokens)[split.dev.is_target])
+    if split.hides_text:
+        superarv = trained(treebank)
+    return Mixture([product.model, superarv], tuned.weights), float(ppl)
+
+
+def _rows_of(product: Product) -> list[Row]:
+    model, worth = product.model, product.worth
+    rows = [_row("network", model.network, worth.without_network)]
+    for factor in FACTORS:
+        # Under the tightest budgets, the model has none of the chains.
+        parts = product.chains[factor], model.experts(factor), worth.without_expert[factor]
+        for chain, expert, ppl in zip(*parts, strict=False):
+            rows.append(_row(f"{_FACTOR_NAMES[factor]} after {describe(chain)}", expert, ppl))
+    return rows
+
+
+def _row(name: str, part: object, ppl_without_it: float) -> Row:
+    return {"component": name, "bytes": stored_bytes(part), "all_but_it": ppl_without_it}

@@ -21,6 +21,9 @@ from bbos_asr.lm.vocabulary import BOS, EOS, RESERVED, Vocabulary
 
 log = logging.getLogger(__name__)
 
+CATEGORY, SUPERARV, CONCEPT, FINE_CONCEPT = "category", "SuperARV", "concept", "fine concept"
+"""The features that chains of counts read too."""
+
 _WORDS_ALONE = 150
 _LEAST_SHARE_OF_AN_ENDING = 1 / 400
 _MIN_SUPERARV_COUNT = 50
@@ -56,7 +59,7 @@ def word_facts(
         features |= _commonest_tags(treebank, vocabulary) | _concepts(
             treebank, vocabulary, ontology
         )
-        classes = features.get("concept", _apart_from_commonest(features["category"], counts))
+        classes = features.get(CONCEPT, _apart_from_commonest(features[CATEGORY], counts))
     return WordFacts(_banded(_without_unseen_classes(classes, counts), counts), features)
 
 
@@ -73,8 +76,8 @@ def _commonest_tags(treebank: Treebank, vocabulary: Vocabulary) -> dict[str, Int
         return of_word
 
     return {
-        "category": commonest(extract_tags(treebank, ()).ids),
-        "SuperARV": commonest(extract_tags(treebank, DEFAULT_PARTS, _MIN_SUPERARV_COUNT).ids),
+        CATEGORY: commonest(extract_tags(treebank, ()).ids),
+        SUPERARV: commonest(extract_tags(treebank, DEFAULT_PARTS, _MIN_SUPERARV_COUNT).ids),
     }
 
 
@@ -89,9 +92,9 @@ def _concepts(
         log.warning("going on without WordNet: %s", error)
         return {}
     return {
-        "category": classes.tags,  # which also guesses those of words that the parse lacks
-        "concept": classes.depths[0],
-        "fine concept": classes.depths[1],
+        CATEGORY: classes.tags,  # which also guesses those of words that the parse lacks
+        CONCEPT: classes.depths[0],
+        FINE_CONCEPT: classes.depths[1],
         "kind": classes.bare_kinds,
         "lexeme": classes.lexemes,
     }

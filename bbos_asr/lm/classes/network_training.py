@@ -35,7 +35,7 @@ from bbos_asr.progress import track
 _LANES = 2
 _LEAST_LANE_TOKENS, _MOST_LANE_TOKENS = 32, 512
 _LEAST_TOKENS_FOR_A_THREAD = 256
-_WANTED_STEPS_PER_PASS = 100
+_WANTED_STEPS = 600
 _WORDS_PER_TOKEN = 12  # all the word vectors move once in a twelfth as many tokens as there are
 _RATE, _WEIGHT_DECAY = 3e-3, 0.05
 _WARM_UP_STEPS, _COOLING_SHARE = 30, 0.8
@@ -96,7 +96,7 @@ def train_network(
     optimisers = [RotatedAdam(m, _RATE) if m.ndim == 2 else Adam(m, _RATE) for m in matrices]
 
     places = np.flatnonzero(tokens != BOS).astype(np.int32)
-    lane_tokens = len(places) // (_LANES * _WANTED_STEPS_PER_PASS)
+    lane_tokens = int(settings.passes * len(places) / (_LANES * _WANTED_STEPS))
     lane_tokens = min(max(lane_tokens, _LEAST_LANE_TOKENS), _MOST_LANE_TOKENS)
     batch_tokens = _LANES * lane_tokens
     steps = math.ceil(settings.passes * len(places) / batch_tokens)
@@ -122,7 +122,7 @@ def train_network(
                     optimiser.values *= 1 - pace * _RATE * _WEIGHT_DECAY
                 optimiser.step(sum(parts), pace)
             if (step + 1) % steps_per_move == 0:
-                vectors.step(pace, steps_per_move * batch_tokens / len(places))
+                vectors.step(pace, steps_per_move * batch_tokens / len(places), settings.passes)
     return network.as_stored()
 
 

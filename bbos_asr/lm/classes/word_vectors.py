@@ -18,7 +18,8 @@ from bbos_asr.lm.classes.network import add_scaled, aligned
 _FIRST_SPREAD = 0.05
 _OWN_RATE, _FEATURE_RATE = 0.02, 0.01
 _OWN_DECAY, _FEATURE_DECAY = 3.5, 0.3  # nats that a part shrinks by in one pass over the text
-_LARGEST_DECAY = 0.05  # in one step, since a pass over a tiny text has very few
+_MOST_DECAY_IN_ALL = 20  # more passes over a small text take more dropout, and no more of this
+_MOST_DECAY_IN_A_STEP = 0.05
 _LEAST_SPREAD = 0.3  # of a gradient: a word that was hardly touched takes no full step
 _ONE = np.float32(1)
 
@@ -54,8 +55,8 @@ class WordVectors:
         self.sums = aligned(own)
         _sum_parts(own, shared, self._features, self.sums)
 
-    def step(self, pace: float, share_of_text: float) -> None:
-        """Use up the gradients, which come from that share of the text."""
+    def step(self, pace: float, share_of_text: float, passes: float) -> None:
+        """Use up the gradients, which come from that share of one of so many passes."""
         self._steps += 1
         unbias = 1 / (1 - SQUARE_DECAY**self._steps)
         gradient, *others = self.gradients
@@ -66,7 +67,8 @@ class WordVectors:
             (self._own, gradient, _OWN_RATE, _OWN_DECAY),
             (self._shared, self._shared_gradient, _FEATURE_RATE, _FEATURE_DECAY),
         ):
-            kept = 1 - pace * min(decay * share_of_text, _LARGEST_DECAY)
+            decay_per_pass = min(decay, _MOST_DECAY_IN_ALL / passes)
+            kept = 1 - pace * min(decay_per_pass * share_of_text, _MOST_DECAY_IN_A_STEP)
             _descend(parts, own_gradient, pace * rate, np.float32(kept), unbias)
         _sum_parts(self._own.values, self._shared.values, self._features, self.sums)
 

@@ -8,7 +8,8 @@ import pytest
 
 from bbos_asr.errors import InputError
 from bbos_asr.lm import Vocabulary, load_model, perplexity, save_model, score_sentences, train_ngram
-from bbos_asr.lm.best import reading, train_best
+from bbos_asr.lm.bbos import ontology_of
+from bbos_asr.lm.best import reading, settings, train_best, training
 from bbos_asr.lm.classes import network_training
 from bbos_asr.lm.corpus import read_corpus
 from bbos_asr.parallel import limit_cores
@@ -17,6 +18,7 @@ from tests.lm.superarv.toys import clauses, plain, treebank
 from tests.lm.test_fuzz import fuzz
 
 TRAIN, DEV, TEST = (toy_text(n, words=400, seed=n) for n in (2000, 200, 300))
+ANIMALS = ontology_of((name, "animal", "is-a") for name in ("fish", "duck", "dog"))
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +85,7 @@ def test_a_word_that_was_never_seen_costs_about_what_it_does_under_kneser_ney(be
 
 def test_a_word_far_back_in_the_sentence_is_heeded(tmp_path):
     def echoes(seed):
-        firsts = (line.split()[0] for line in toy_text(1500, words=8, seed=seed))
+        firsts = (line.split()[0] for line in toy_text(700, words=8, seed=seed))
         return [f"{first} A B C D E F G {first}" for first in firsts]
 
     text = save_lines(tmp_path / "train.txt", echoes(0))
@@ -99,9 +101,23 @@ def test_a_sample_of_a_large_text_shows_its_rare_words():
 
 def test_words_outside_the_parsed_sample_are_still_counted(monkeypatch):
     monkeypatch.setattr(reading, "MOST_PARSED_TOKENS", 5)
+    monkeypatch.setattr(settings, "SMALL_TEXT_TOKENS", 5)
     model = train_best(treebank(*clauses(200)), plain(clauses(20, seed=1))).model
     assert_sums_to_one(model, plain(clauses(2)))
     assert perplexity(model, plain(clauses(50, seed=2))).ppl < 4.5
+
+
+@pytest.mark.parametrize("dev", [plain(clauses(30, seed=1)), None], ids=["dev", "held out"])
+def test_superarv_joins_only_where_it_gains_and_fits(dev, monkeypatch):
+    def components(least_gain, **options):
+        monkeypatch.setattr(training, "_LEAST_GAIN_OF_SUPERARV", least_gain)
+        best = train_best(treebank(*clauses(80)), dev, 3, ontology=ANIMALS, **options)
+        assert_sums_to_one(best.model, plain(clauses(1)))
+        return [row["component"] for row in best.report.rows], best.report.rows[-1]["bytes"]
+
+    mixed, size = components(0.5)
+    assert mixed[-2].startswith("SuperARV")
+    assert components(0.5, max_bytes=size - 1)[0] == components(2)[0] == mixed[:-2] + mixed[-1:]
 
 
 def test_an_ontology_is_not_ignored_for_want_of_a_parse(text, tmp_path):
