@@ -70,7 +70,7 @@ def sizes_field(fields: Fields, name: str, length: int) -> Ints:
     deflated = array_field(fields[name], "small", np.uint8)
     try:
         inflated = zlib_ng.decompressobj().decompress(deflated.data, length + 1)
-    except zlib_ng.error as error:
+    except zlib_ng.error as error:  # type: ignore[misc]
         raise ValueError(f"bad {name}") from error
     check(len(inflated) == length, name)
     small = np.frombuffer(inflated, np.uint8)

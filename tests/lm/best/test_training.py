@@ -85,7 +85,7 @@ def test_a_word_that_was_never_seen_costs_about_what_it_does_under_kneser_ney(be
 
 def test_a_word_far_back_in_the_sentence_is_heeded(tmp_path):
     def echoes(seed):
-        firsts = (line.split()[0] for line in toy_text(700, words=8, seed=seed))
+        firsts = (line.split()[0] for line in toy_text(1000, words=8, seed=seed))
         return [f"{first} A B C D E F G {first}" for first in firsts]
 
     text = save_lines(tmp_path / "train.txt", echoes(0))
