@@ -145,7 +145,6 @@ check_own_corpus() {
     die "give dev_data and test_data, or lattices with dev_ref and test_ref."
   [[ $has_dev == true || $sweep == false ]] || die "the sweep needs a dev set. Give one."
   [[ $hold_out == false || -z $dev_text ]] || die "give either dev_text or hold_out=true, not both."
-  [[ $export_grammars != false || -z $words ]] || die "words needs export_grammars=true."
 }
 
 # Adds the controls to $models, and chooses $deploy.

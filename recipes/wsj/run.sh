@@ -68,7 +68,7 @@ own_text=$train_text own_dev_text=$dev_text own_test_text=$test_text
 [[ $corpus == own ]] && train_text= # stage 1 makes it from yours
 : "${train_text:=$data/lm/train.txt}" "${vocab:=$data/lm/vocab.txt}"
 : "${test_text:=$data/lm/test.txt}" "${test_ref:=$test/text}"
-: "${train_conllu:=exp/annotate/train.conllu}" "${test_lattices:=exp/first_pass/decode_test}"
+: "${train_conllu:=exp/annotate/train.conllu.gz}" "${test_lattices:=exp/first_pass/decode_test}"
 if $has_dev; then
   : "${dev_text:=$data/lm/dev.txt}" "${dev_ref:=$dev/text}"
   : "${dev_lattices:=exp/first_pass/decode_dev}"
@@ -137,22 +137,24 @@ if in_stage 3 "language models"; then
   done
 fi
 
-# The form of a grammar that needs no words.txt of the user's, and so serves every command.
-$export_grammars && grammar=G.arpa || grammar=G.fst
-
 if in_stage 4 "grammars"; then
   for model in $models; do
     has_grammar $model || continue
     dir=exp/$model
     listed $model "wb kn" && size= || size="--max-ngrams $max_ngrams $compile_options"
-    # A model's grammars share a table, which none may replace while an outdated one needs it.
-    if [[ $dir/model.lm -nt $dir/G.fst ]]; then rm -f $dir/G.{arpa,fst,pt,words.txt}; fi
-    step bbos-asr compile $dir/model.lm $size -o $dir/$grammar
-    if $export_grammars; then
-      step bbos-asr compile $dir/G.arpa ${words:+--words "$words"} -o $dir/G.fst
-      step bbos-asr compile $dir/G.arpa ${words:+--words "$words"} -o $dir/G.pt
+    # A recogniser's words.txt may lack some of our words, and perplexity needs them all.
+    [[ $words ]] && whole=$dir/whole.fst || whole=$dir/G.fst
+    # Grammars share a table, which none may replace while an outdated one needs it.
+    if [[ $dir/model.lm -nt $whole ]]; then
+      rm -f $dir/G.{arpa,fst,pt,words.txt} $dir/whole.{fst,words.txt}
     fi
-    step save bbos-asr ppl $dir/$grammar "$test_text" --json -o $dir/grammar.ppl.json
+    step bbos-asr compile $dir/model.lm $size -o $whole
+    step save bbos-asr ppl $whole "$test_text" --json -o $dir/grammar.ppl.json
+    [[ $words ]] && step bbos-asr compile $whole --words "$words" -o $dir/G.fst
+    $export_grammars && step bbos-asr compile $whole ${words:+--words "$words"} -o $dir/G.pt
+    if $export_grammars || { ! $uses_ctc && listed $model "$first_pass_grammar"; }; then
+      step bbos-asr compile $dir/model.lm $size -o $dir/G.arpa
+    fi
   done
 fi
 
@@ -180,6 +182,7 @@ if [[ -z $own_lattices ]] && in_stage 5 "first pass"; then
   $uses_ctc && step bbos-asr decode "$test" "${acoustics[@]}" --no-lattices -o exp/first_pass/greedy
   for model in $first_pass_grammar; do
     $has_dev && tuned=(--tune "$dev" --tune-ref "$dev_ref")
+    $uses_ctc && grammar=G.fst || grammar=G.arpa # pocketsphinx reads only n-grams
     decode "$test" exp/$model/$grammar exp/$model/decode_test "${tuned[@]}"
   done
 fi
@@ -223,7 +226,7 @@ if in_stage 6 "rescoring"; then
   for model in $first_pass_grammar; do # its own lattices' best paths
     dir=exp/$model
     if ! $has_dev; then
-      best_paths "" $dir/decode_test $dir/best_paths
+      rescore "" $dir/decode_test $dir/G.fst $dir/best_paths
     elif $uses_ctc; then # at the weights that the search was tuned to
       step bbos-asr rescore $dir/decode_test --no-lattices -o $dir/best_paths
     else
