@@ -31,8 +31,8 @@ COLUMNS = [
 
 def ngram_grammar(model: LanguageModel, arcs: int) -> Grammar:
     """An n-gram's back-off arcs count too, so its number of n-grams is found by trial."""
-    ngrams, count = compile_ngrams(model, max_ngrams=arcs), arcs
-    grammar = compile_grammar(ngrams)
+    ngrams = compile_ngrams(model, max_ngrams=arcs)
+    grammar, count = compile_grammar(ngrams), sum(ngrams.ngram_counts)
     for _ in range(3):
         count = count * arcs // grammar.size
         grammar = compile_grammar(ngrams, max_ngrams=count)
@@ -59,7 +59,7 @@ def rows_of(work: Workspace, corpus: str, multiples: tuple[int, ...]) -> list[di
 
 @click.command()
 @click.argument("corpora", nargs=-1, required=True, type=click.Choice(list(CORPORA)))
-@click.option("--times", type=int, multiple=True, default=[1, 3], help="Sizes, in KN3s.")
+@click.option("--times", type=int, multiple=True, default=[3], help="Sizes, in KN3s.")
 @click.option("--work", type=Path, default=cache_dir() / "quality", help="Keeps the models.")
 def main(corpora: tuple[str, ...], times: tuple[int, ...], work: Path) -> None:
     rows = [row for name in corpora for row in rows_of(Workspace(work.resolve()), name, times)]
