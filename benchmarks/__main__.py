@@ -19,7 +19,7 @@ from bbos_asr.errors import require
 from bbos_asr.io.files import cache_dir
 from bbos_asr.parallel import available_cores
 from bbos_asr.tables import Column, Row, Table
-from benchmarks.harness import MAX_RUNS, Race, Workspace, measure
+from benchmarks.harness import MAX_RUNS, STAND_IN, Race, Workspace, measure, open_workspace
 
 
 def find_rows() -> dict[str, Callable[[Workspace], Race]]:
@@ -60,7 +60,13 @@ def results_table(records: Sequence[Row], load: float) -> Table:
         f"bbos-asr {__version__}, Python {platform.python_version()}, {machine()}; "
         f"load average {load:.1f} at the start."
     )
-    return Table(columns, records, note, ["Speed is the peer's wall time over ours."])
+    remarks = ["Speed is the peer's wall time over ours."]
+    if STAND_IN:
+        remarks.append(
+            "The inputs were made from the demo, and are smaller. The sizes in the jobs' names "
+            "and the targets are those of the public data."
+        )
+    return Table(columns, records, note, remarks)
 
 
 def plot(records: Sequence[Row], path: Path) -> None:
@@ -103,13 +109,13 @@ def main(wanted: tuple[str, ...], only_list: bool, work: Path, output: Path, run
     if only_list:
         click.echo("\n".join(chosen))
         return
-    work.mkdir(parents=True, exist_ok=True)
+    workspace = open_workspace(work)
     records: list[Row] = []
     table, failed = results_table(records, os.getloadavg()[0]), []
     for name in chosen:
         click.echo(f"{name} ...", err=True)
         try:
-            race = rows[name](Workspace(work.resolve()))
+            race = rows[name](workspace)
             records += [{"row": name} | record for record in measure(race, runs)]
         except Exception:  # one row's failure must not cost the others' results
             traceback.print_exc()

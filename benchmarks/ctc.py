@@ -16,7 +16,18 @@ from bbos_asr.errors import require
 from bbos_asr.io.files import cache_dir, read_lines
 from bbos_asr.score.comparison import compare
 from bbos_asr.tables import Column, Row, Table
-from benchmarks.harness import DATA, ROOT, Command, Peer, Race, Workspace, bbos, best_of, run
+from benchmarks.harness import (
+    DATA,
+    ROOT,
+    Command,
+    Peer,
+    Race,
+    Workspace,
+    bbos,
+    best_of,
+    open_workspace,
+    run,
+)
 
 EARNINGS = DATA / "earnings"
 TEXT, TOKENS = EARNINGS / "text/train.txt.gz", EARNINGS / "tokens.txt"
@@ -138,8 +149,7 @@ def plot(rows: Sequence[Row], path: Path) -> None:
 @click.option("--runs", type=click.IntRange(min=1), default=3, help="Most runs of a job.")
 def main(work: Path, image: Path, runs: int) -> None:
     """Print each decoder's WER and time at several beams, and plot them."""
-    work.mkdir(parents=True, exist_ok=True)
-    table = _measured(Workspace(work.resolve()), runs)
+    table = _measured(open_workspace(work), runs)
     click.echo(table.render("markdown"))
     plot(table.rows, image)
 

@@ -28,10 +28,13 @@ from typing import NamedTuple
 
 from bbos_asr.errors import BbosError
 from bbos_asr.io.files import atomic_path
+from tests.demo_data import SHARED_DATA, DemoData
 from tests.oracles import SEARCH_PATH
 
 ROOT = Path(__file__).resolve().parents[1]
-DATA = ROOT.parent / "shared" / "data"
+# Without the public data, speed is measured on smaller inputs that are made from the demo.
+STAND_IN = None if SHARED_DATA.is_dir() else DemoData(stories=None, utterances=60)
+DATA = STAND_IN.root if STAND_IN else SHARED_DATA
 
 MAX_RUNS = 5
 SECONDS_FOR_REPEATS = 8.0
@@ -91,6 +94,16 @@ class Workspace:
             with atomic_path(self / name) as path:
                 make(path)
         return self / name
+
+
+def open_workspace(folder: Path) -> Workspace:
+    """See that `DATA` is there. What is made from stand-ins is kept apart from the rest."""
+    if STAND_IN:
+        print(f"There is no {SHARED_DATA}, so the inputs come from the demo.", file=sys.stderr)
+        STAND_IN.make_all()
+        folder /= STAND_IN.root.name
+    folder.mkdir(parents=True, exist_ok=True)
+    return Workspace(folder.resolve())
 
 
 def bbos(*arguments: object) -> Command:

@@ -12,10 +12,12 @@ import click
 
 from bbos_asr.io.files import cache_dir
 from bbos_asr.tables import Column, Table
-from benchmarks.harness import DATA, ROOT, Workspace, bbos, run
+from benchmarks.harness import ROOT, Workspace, bbos, run
+from tests.demo_data import SHARED_DATA
 
-NOVELS, LATTICES, LISTS = DATA / "novels", DATA / "lattices/librispeech", DATA / "nbest"
-CALLS = DATA / "earnings/text"
+NOVELS, LISTS = SHARED_DATA / "novels", SHARED_DATA / "nbest"
+LATTICES = SHARED_DATA / "lattices/librispeech"
+CALLS = SHARED_DATA / "earnings/text"
 DEMO = ROOT / "data/demo/lm"  # after ./run.sh --stop-stage 1
 
 # The training text, the folder of dev.txt and test.txt, and the vocabulary.

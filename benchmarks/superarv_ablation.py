@@ -11,9 +11,9 @@ from bbos_asr.lm.superarv.tags import DEFAULT_PARTS, PARTS
 from bbos_asr.lm.superarv.training import Settings, train_superarv
 from bbos_asr.progress import track
 from bbos_asr.tables import Column, Table
-from benchmarks.harness import DATA
+from tests.demo_data import SHARED_DATA
 
-NOVELS = DATA / "novels"
+NOVELS = SHARED_DATA / "novels"
 _ABOUT_NEEDS = ("selected-phrases", "need-labels", "need-categories", "order")
 
 

@@ -39,6 +39,7 @@ def test_results_hold_each_ratio_and_survive_a_failed_row(library, monkeypatch, 
         "a.broken": lambda work: Race("broken", shell("false"), peers),
         "a.good": lambda work: Race("good", claiming(2), peers),
     }
+    monkeypatch.setattr("benchmarks.harness.STAND_IN", None)  # these rows read no data
     monkeypatch.setattr(runner, "find_rows", lambda: rows)
     result = CliRunner().invoke(runner.main, ["a", "--work", str(tmp_path), "-o", str(tmp_path)])
     assert result.exit_code == 1 and "these rows failed: a.broken" in result.stderr

@@ -13,7 +13,7 @@ import click
 
 from bbos_asr.io.files import cache_dir
 from bbos_asr.tables import Column, Table
-from benchmarks.harness import Workspace, best_of, run
+from benchmarks.harness import Workspace, best_of, open_workspace, run
 from benchmarks.scaling import commands, functions
 from benchmarks.scaling.inputs import SCALES, Inputs
 
@@ -32,7 +32,8 @@ def _table(title: str, cell: str, figures: dict[str, dict[str, float]]) -> str:
 def main(pattern: str, work: Path) -> None:
     """PATTERN picks jobs by name, once a whole run has left the files that they read."""
     logging.disable(logging.WARNING)
-    sizes = {name: Inputs(Workspace(work.resolve() / name), n) for name, n in SCALES.items()}
+    folder = open_workspace(work).folder
+    sizes = {name: Inputs(Workspace(folder / name), n) for name, n in SCALES.items()}
     of_commands: dict[str, dict[str, float]] = defaultdict(dict)
     of_functions: dict[str, dict[str, float]] = defaultdict(dict)
     jobs = [(size, job) for size in sizes for job in commands.on_text(sizes[size])]
