@@ -5,6 +5,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from tests.demo_data import SHARED_DATA
+
 INDICES = {
     "11-13.1/wsj0/doc/indices/train/tr_s_wv1.ndx": [
         "11_1_1:wsj0/si_tr_s/01i/01ic0201.wv1",
@@ -47,7 +49,7 @@ TRANSCRIPTS = {
     "4oac0301": ("chapter one", "CHAPTER ONE"),
     "4pas0101": ("one two three three", "ONE TWO THREE THREE"),
 }
-SHORTENED = "4pas0101"
+SHORTENED, SHORTEN_FILE = "4pas0101", SHARED_DATA / "sphere/123_1pcle_shn.sph"
 WORDS = ["CHAPTER", "IS", "MISSUS", "MR.", "ONE", "RACHEL", "SURPRISED", "THREE", "TWO"]
 NEWSPAPER = {
     87: "<p.1>\n<s.1>\nchapter one\n</s>\n<s.2>\nMr. Rachel is surprised. Chapter one two\n</s>\n",
@@ -68,11 +70,15 @@ def unix_compress(text):
     return b"\x1f\x9d\x90" + np.packbits(bits.ravel(), bitorder="little").tobytes()
 
 
-def build(root, shared, *, merged=False, upper=False):
-    """Write the corpus under `root`, and return its WSJ0 and WSJ1 folders."""
+def build(root, data, *, merged=False, upper=False):
+    """Write the corpus under `root`, and return its WSJ0 and WSJ1 folders.
+
+    Every utterance is "chapter one", but for one that is shorten-compressed, as on the discs,
+    wherever the public data has such a file.
+    """
     import soundfile
 
-    speech, rate = soundfile.read(shared / "speech/audio/103-1240-0000.flac", 24_000)
+    speech, rate = soundfile.read(data / "chapter/chapter.flac", 24_000)
     soundfile.write(sphere := io.BytesIO(), speech, rate, "PCM_16", format="NIST")
     files, dots = {}, defaultdict(str)
     for index, lines in INDICES.items():
@@ -81,8 +87,9 @@ def build(root, shared, *, merged=False, upper=False):
             disc, path = line.replace(" ", "").removesuffix(".wv1").split(":")
             name = path[-8:]
             disc = TRUE_DISC.get(name[:3], "{}-{}.{}".format(*disc.split("_")))
-            shortened = (shared / "sphere/123_1pcle_shn.sph").read_bytes()
-            files[f"{disc}/{path}.wv1"] = shortened if name == SHORTENED else sphere.getvalue()
+            is_shortened = name == SHORTENED and SHORTEN_FILE.exists()
+            audio = SHORTEN_FILE.read_bytes() if is_shortened else sphere.getvalue()
+            files[f"{disc}/{path}.wv1"] = audio
     for name, (transcript, _) in TRANSCRIPTS.items():
         folder = "11-10.1/wsj0/transcrp/dots" if name < "45" else "13-34.1/wsj1/trans/wsj1"
         dots[f"{folder}/{name[:3]}/{name[:6]}00.dot"] += f"{transcript} ({name})\n"

@@ -32,8 +32,8 @@ def _libraries(library):
 
 
 @pytest.fixture
-def discs(tmp_path, shared):
-    return miniature_wsj.build(tmp_path / "it's $(x)", shared)
+def discs(tmp_path, demo_data):
+    return miniature_wsj.build(tmp_path / "it's $(x)", demo_data)
 
 
 def lines(path):
@@ -42,8 +42,8 @@ def lines(path):
 
 @pytest.mark.parametrize("upper", [False, True])
 @pytest.mark.parametrize("merged", [False, True])
-def test_every_layout_gives_kaldis_sets_and_transcripts(tmp_path, shared, merged, upper):
-    roots = miniature_wsj.build(tmp_path / "corpus", shared, merged=merged, upper=upper)
+def test_every_layout_gives_kaldis_sets_and_transcripts(tmp_path, demo_data, merged, upper):
+    roots = miniature_wsj.build(tmp_path / "corpus", demo_data, merged=merged, upper=upper)
     out = tmp_path / "data"
     prepared = prepare_wsj(roots, out, list(MEMBERS), check_counts=False)
     for part, names in MEMBERS.items():

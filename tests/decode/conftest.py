@@ -19,14 +19,14 @@ def engine(request, library):
 
 
 @pytest.fixture(scope="session")
-def speech(shared):
-    return shared / "lattices/librispeech"
+def speech(any_data):
+    return any_data / "lattices/librispeech"
 
 
 @pytest.fixture(scope="session")
-def trigram(shared, bbos, scratch):
+def trigram(any_data, bbos, scratch):
     """A Kneser-Ney trigram of the small novel text, as an ARPA file."""
-    novels, path = shared / "novels", scratch / "kn3.arpa"
+    novels, path = any_data / "novels", scratch / "kn3.arpa"
     bbos("train", "kn", novels / "small.txt.gz", "--vocab", novels / "vocab.txt", "-o", path)
     path.write_text(path.read_text().replace("<unk>", "<UNK>"))
     return path
@@ -34,7 +34,7 @@ def trigram(shared, bbos, scratch):
 
 @pytest.fixture(scope="session")
 def archive(speech, scratch):
-    """All 120 lattices in one plain archive."""
+    """All the lattices in one plain archive."""
     parts = [gzip.decompress((speech / name / "lat.1.gz").read_bytes()) for name in ("dev", "test")]
     (scratch / "all.ark").write_bytes(b"".join(parts))
     return scratch / "all.ark"

@@ -1,4 +1,4 @@
-"""The scripts in local/, in an egs folder with real speech and Kaldi's own programs.
+"""The scripts in local/, in an egs folder with speech and Kaldi's own programs.
 
 The recogniser is trained and tested on the same few recordings, and the new LM has seen their
 words. So this shows that the pieces fit, and says nothing of how good a model is.
@@ -77,7 +77,7 @@ class Egs:
 
 
 @pytest.fixture(scope="module")
-def egs(shared, library, tmp_path_factory):
+def egs(any_data, library, tmp_path_factory):
     """An egs folder after a first pass with our bigram, and rescoring with our trigram."""
     find_program("gmm-init-mono") or lacking("Kaldi")
     egs, soundfile = Egs(tmp_path_factory.mktemp("s5")), library("soundfile")
@@ -86,7 +86,7 @@ def egs(shared, library, tmp_path_factory):
     write_lines(egs / "local/wer_output_filter", ["#!/bin/sh", "sed 's/<UNK>//g'"])
     (egs / "local/wer_output_filter").chmod(0o755)
 
-    text = read_transcripts(shared / "speech/text")
+    text = read_transcripts(any_data / "speech/text")
     labels = write_lang(egs / "data/lang", {word for words in text.values() for word in words})
     tables = {
         "text": lambda key: text[key],
@@ -97,8 +97,9 @@ def egs(shared, library, tmp_path_factory):
     for name, fields in tables.items():
         write_lines(egs / "data/speech" / name, (" ".join([key, *fields(key)]) for key in text))
     for key in text:
-        soundfile.write(egs / f"{key}.wav", *soundfile.read(shared / f"speech/audio/{key}.flac"))
-    shutil.copy(shared / "novels/dev.txt", egs / "novels.txt")
+        audio = any_data / f"speech/audio/{key}.flac"
+        soundfile.write(egs / f"{key}.wav", *soundfile.read(audio))
+    shutil.copy(any_data / "novels/dev.txt", egs / "novels.txt")
 
     egs.run(f"""
         local/bbos_train_lm.sh --model wb --order 2 novels.txt data/lang data/lm_old
@@ -120,7 +121,7 @@ def test_the_best_paths_are_kaldis(egs, weight, penalty):
         f"lattice-compose --phi-label={phi} ark:- data/lang_test_new/G.fst ark:-"
     )
     expected = egs.best_paths(exact, weight, penalty)
-    assert len(expected) == 25
+    assert expected.keys() == read_transcripts(egs / "data/speech/text").keys()
     assert egs.best_paths("zcat exp/rescored/lat.*.gz", weight, penalty) == expected
     hypotheses = f"exp/rescored/scoring_kaldi/penalty_{penalty}/{weight}.txt"
     filtered = {key: [w for w in words if w != "<UNK>"] for key, words in expected.items()}
@@ -134,7 +135,8 @@ def test_words_that_the_new_grammar_lacks_lose_their_paths_as_in_mode_3(egs):
     old = "'fstproject --project_type=output data/lang_test_old/G.fst |'"
     warnings = egs.run("""
         . ./path.sh
-        bbos-asr train kn data/speech --vocab-size 400 -o few.arpa
+        most_words=$(($(wc -l <data/lang/words.txt) * 9 / 10))
+        bbos-asr train kn data/speech --vocab-size $most_words -o few.arpa
         local/bbos_format_lm.sh data/lang few.arpa data/lang_few
         local/bbos_lmrescore.sh --skip-scoring true data/lang_{test_old,few} data/speech \\
             exp/decode exp/few 2>&1
@@ -148,6 +150,7 @@ def test_words_that_the_new_grammar_lacks_lose_their_paths_as_in_mode_3(egs):
     assert "that the LM lacks are dropped" in warnings
 
 
+@pytest.mark.usefixtures("shared")  # the demo's lattices are too thin to tell
 def test_a_pruned_copy_of_the_old_grammar_is_refused(egs):
     """These graph costs also hold pauses and HMM transitions."""
     egs.run("""
@@ -166,7 +169,8 @@ def test_best_wer_is_the_grids_lowest_and_beats_the_first_pass(egs):
     details = egs / "exp/rescored/scoring_kaldi/wer_details"
     weight, penalty = ((details / name).read_text().strip() for name in ("lmwt", "wip"))
     assert name.endswith(f"wer_{weight}_{penalty}")
-    assert "reader103" in (details / "per_spk").read_text()
+    speaker = (egs / "data/speech/utt2spk").read_text().split()[1]
+    assert speaker in (details / "per_spk").read_text()
     first_pass = egs.run(
         "zcat exp/decode/lat.*.gz | lattice-best-path --acoustic-scale=0.1 ark:- ark,t:- | "
         "compute-wer ark:data/speech/text.int ark:-"

@@ -25,13 +25,13 @@ def as_arpa(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def novel_lines(shared):
-    return gzip.decompress((shared / "novels/small.txt.gz").read_bytes()).decode().splitlines()
+def novel_lines(any_data):
+    return gzip.decompress((any_data / "novels/small.txt.gz").read_bytes()).decode().splitlines()
 
 
 @pytest.fixture(scope="session")
-def novel_vocabulary(shared):
-    return read_vocabulary(shared / "novels/vocab.txt")
+def novel_vocabulary(any_data):
+    return read_vocabulary(any_data / "novels/vocab.txt")
 
 
 @pytest.fixture

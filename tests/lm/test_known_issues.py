@@ -105,9 +105,9 @@ def test_the_signature_tells_unlike_vocabularies_apart(text):
     assert "oov:scored" in first
 
 
-def test_on_one_vocabulary_less_text_looks_worse(train, shared, novel_lines):
+def test_on_one_vocabulary_less_text_looks_worse(train, any_data, novel_lines):
     """kpu/kenlm#67"""
-    dev = shared / "novels/dev.txt"
+    dev = any_data / "novels/dev.txt"
     less, more = (
         perplexity(
             load_model(train(novel_lines[:n], "--vocab", dev.with_name("vocab.txt"))[0]), dev

@@ -29,12 +29,12 @@ def table(work_dir):
     return {row["name"]: row for row in rows}
 
 
-def lattice_settings(shared):
-    """A configuration for real Kaldi lattices, which needs the core alone."""
-    lattices = shared / "lattices/librispeech"
+def lattice_settings(data):
+    """A configuration for Kaldi lattices, which needs the core alone."""
+    lattices = data / "lattices/librispeech"
     settings = {
-        "train_text": shared / "novels/small.txt.gz",
-        "vocab": shared / "novels/vocab.txt",
+        "train_text": data / "novels/small.txt.gz",
+        "vocab": data / "novels/vocab.txt",
         "dev_lattices": lattices / "dev",
         "test_lattices": lattices / "test",
         "dev_ref": lattices / "dev/ref.txt",

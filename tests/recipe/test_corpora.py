@@ -22,8 +22,8 @@ def _libraries(library):
     ("merged", "config", "test_set", "words"),
     [(False, "wsj-kaldi", "test_eval92", 2), (True, "wsj-bbos-paper", "test_hub1_spokes", 6)],
 )
-def test_miniature_wsj(shared, tmp_path, merged, config, test_set, words):
-    wsj0, wsj1 = miniature_wsj.build(tmp_path / "the discs", shared, merged=merged, upper=merged)
+def test_miniature_wsj(demo_data, tmp_path, merged, config, test_set, words):
+    wsj0, wsj1 = miniature_wsj.build(tmp_path / "the discs", demo_data, merged=merged, upper=merged)
     options = ["--config", config, "--models", "kn", "--sweep", "false", "--nj", 1]
     options += ["--wsj-check-counts", "false", "--controls", "false", "--work-dir", tmp_path]
     options += ["--acoustic-model", "pocketsphinx"] * merged

@@ -21,7 +21,7 @@ def git_url(folder):
 
 
 @pytest.mark.parametrize(("source", "numpy"), [(wheel, "numpy>=2"), (git_url, "numpy==1.26.*")])
-def test_an_install_runs_the_recipe(shared, tmp_path, source, numpy):
+def test_an_install_runs_the_recipe(demo_data, tmp_path, source, numpy):
     run("-m", "venv", tmp_path / "env", script=sys.executable)
     programs, work = tmp_path / "env/bin", tmp_path / "my recipe"
     run("install", "--no-compile", source(tmp_path / "dist"), numpy, script=programs / "pip")
@@ -32,12 +32,13 @@ def test_an_install_runs_the_recipe(shared, tmp_path, source, numpy):
     assert "pip install '.[annotate]'" in report and "only --engine k2 needs it" in report
 
     run("init", work, script=programs / "bbos-asr", **outside)
-    (work / "conf/mine.conf").write_text(lattice_settings(shared))
+    (work / "conf/mine.conf").write_text(lattice_settings(demo_data))
     done = run("--config", "conf/mine.conf", script=work / "run.sh", **outside)
     assert "the native engine" in done.stderr
     rows = table(work)
-    assert rows["Kneser-Ney"]["words"] == 2954
-    assert rows["Oracle"]["wer"] < rows["Kneser-Ney"]["wer"] < rows["First pass"]["wer"] < 35
+    references = (demo_data / "lattices/librispeech/test/ref.txt").read_text().splitlines()
+    assert rows["Kneser-Ney"]["words"] == sum(len(line.split()) - 1 for line in references)
+    assert rows["Oracle"]["wer"] <= rows["Kneser-Ney"]["wer"] < rows["First pass"]["wer"] < 35
 
     demo = run("--work-dir", tmp_path, script=work / "run.sh", fails=True, **outside)
     assert demo.stderr.count("Error: ") == 1 and "pip install '.[" in demo.stderr

@@ -77,9 +77,9 @@ def test_hypotheses_can_share_a_reference():
 
 
 @pytest.fixture(scope="module", params=["dev_other", "test_other"])
-def nbest(request, shared):
+def nbest(request, any_data):
     """A reference and a hypothesis for every entry of every list."""
-    folder = shared / "nbest" / request.param
+    folder = any_data / "nbest" / request.param
     reference = dict(read_transcripts(folder / "ref.txt"))
     said, heard = {}, {}
     for text in sorted(folder.glob("logdir/*/*best_recog/text")):

@@ -158,6 +158,7 @@ def test_const_arpa_forgets_the_history_at_a_word_that_it_lacks(bbos, kaldi, her
     assert theirs[0] - theirs[1] == pytest.approx(10 * 0.75 * np.log(10), abs=1e-3)
 
 
+@pytest.mark.usefixtures("shared")  # the counts are those of its lattices
 def test_a_trigram_corrects_the_first_pass(bbos, speech, trigram, engine, tmp_path):
     test, common = speech / "test", ["--words", speech / "words.txt", "--engine", engine]
     bbos("rescore", test, *common, "--lm-weight", 10, "--word-penalty", 0, "-o", tmp_path)
@@ -197,8 +198,22 @@ def test_every_kind_of_archive_reads_and_writes(bbos, kaldi, speech, tmp_path):
                 assert_unchanged(read_all(tmp_path / "copy", words))
 
 
-def test_nbest_lists_equal_kaldis_and_both_of_its_forms_are_read(bbos, kaldi, speech, tmp_path):
-    words, dev = speech / "words.txt", speech / "dev"
+@pytest.fixture(scope="session")
+def determinised(kaldi, speech, tmp_path_factory):
+    """As Kaldi's decoders leave lattices: one path a word sequence, with words not aligned."""
+    folder = tmp_path_factory.mktemp("determinised")
+    kaldi(
+        f"gzip -cd {speech}/dev/lat.1.gz |"
+        " lattice-determinize-pruned --acoustic-scale=0.1 --beam=100 ark:- ark:- |"
+        f" gzip >{folder}/lat.1.gz"
+    )
+    return folder
+
+
+def test_nbest_lists_equal_kaldis_and_both_of_its_forms_are_read(
+    bbos, kaldi, speech, determinised, tmp_path
+):
+    words, dev = speech / "words.txt", determinised
     kaldi(
         f"cd {tmp_path}; mkdir linear;"
         f" lattice-to-nbest --acoustic-scale=0.1 --n=100 'ark:gunzip -c {dev}/lat.1.gz|' ark:lists;"
@@ -218,7 +233,7 @@ def test_nbest_lists_equal_kaldis_and_both_of_its_forms_are_read(bbos, kaldi, sp
         assert costs == pytest.approx(entries.total(TEN.cost(ours.arcs)), rel=1e-5)
 
 
-def test_oracle_mbr_and_ctm_equal_kaldis(bbos, kaldi, speech, tmp_path):
+def test_oracle_mbr_and_ctm_equal_kaldis(bbos, kaldi, speech, determinised, tmp_path):
     words, dev = speech / "words.txt", speech / "dev"
     options = "--mbr", "--oracle", dev / "ref.txt", "--no-lattices"
     bbos("rescore", dev, "--words", words, *options, "-o", tmp_path)
@@ -243,7 +258,7 @@ def test_oracle_mbr_and_ctm_equal_kaldis(bbos, kaldi, speech, tmp_path):
     )
     assert np.isclose(*confidences, atol=0.02).mean() > 0.98
     options = "--words", words, "--ctm", "--frame-shift", 0.01, "-o", tmp_path
-    assert "lattice-align-words" in bbos("rescore", dev, *options, fails=True).stderr
+    assert "lattice-align-words" in bbos("rescore", determinised, *options, fails=True).stderr
 
 
 @pytest.mark.parametrize(

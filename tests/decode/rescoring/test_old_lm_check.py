@@ -16,6 +16,7 @@ def rescore(bbos, speech, tmp_path):
 
 
 @pytest.mark.parametrize(("to", "size"), [("kaldi", 150_000), ("slf", 50_000), ("nbest", 50_000)])
+@pytest.mark.usefixtures("shared")  # the sizes suit its LM, and the demo has too few lattices
 def test_a_pruned_copy_is_refused_unless_it_is_trusted(
     bbos, rescore, speech, trigram, tmp_path, to, size
 ):

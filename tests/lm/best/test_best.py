@@ -16,10 +16,10 @@ from tests.lm.superarv.toys import clauses, plain, treebank
 
 
 @pytest.fixture(scope="module")
-def novels(shared, library, tmp_path_factory):
+def novels(any_data, library, tmp_path_factory):
     """Training text, the best model of it, its trigram, and a test text."""
     library("spacy")
-    lines = gzip.decompress((shared / "novels/small.txt.gz").read_bytes()).decode().splitlines()
+    lines = gzip.decompress((any_data / "novels/small.txt.gz").read_bytes()).decode().splitlines()
     train = save_lines(tmp_path_factory.mktemp("best") / "train.txt", lines[:2500])
     best = train_best(train, lines[2500:3200])
     return lines[:2500], best, train_ngram(train), lines[3200:4000]
