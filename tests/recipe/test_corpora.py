@@ -25,7 +25,7 @@ def _libraries(library):
 def test_miniature_wsj(demo_data, tmp_path, merged, config, test_set, words):
     wsj0, wsj1 = miniature_wsj.build(tmp_path / "the discs", demo_data, merged=merged, upper=merged)
     options = ["--config", config, "--models", "kn", "--sweep", "false", "--nj", 1]
-    options += ["--wsj-check-counts", "false", "--controls", "false", "--work-dir", tmp_path]
+    options += ["--wsj-check-counts", "false", "--work-dir", tmp_path]
     options += ["--acoustic-model", "pocketsphinx"] * merged
     done = run("--wsj0", wsj0, "--wsj1", wsj1, *options)
     rows = table(tmp_path)
