@@ -30,13 +30,16 @@ def _every_nth_list(work: Workspace, step: int) -> Path:
     return work.cached(f"dev-other-every-{step}.tsv", write)
 
 
+def _rows(table: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(table.read_text().splitlines(), delimiter="\t"))
+
+
 def scoring(work: Workspace) -> Race:
     lists, cache, output = _every_nth_list(work, 20), work / "empty-cache", work / "neural"
 
     def same_total_cost(_: str, theirs: str) -> None:
-        with (output / "nbest.tsv").open() as stream:
-            lines = (line for line in stream if not line.startswith("#"))
-            ours = sum(float(row["neural_cost"]) for row in csv.DictReader(lines, delimiter="\t"))
+        costs = {row["text"]: float(row["neural_cost"]) for row in _rows(output / "nbest.tsv")}
+        ours = sum(costs[row["text"]] for row in _rows(lists))  # a list may repeat an entry
         assert math.isclose(ours, float(theirs), rel_tol=1e-5), f"{ours} is not {theirs}"
 
     ours = bbos("rescore", lists, "--neural-lm", GPT2, "-o", output)
