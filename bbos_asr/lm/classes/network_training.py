@@ -27,7 +27,7 @@ from bbos_asr.lm.classes.network import (
     weight_shapes,
 )
 from bbos_asr.lm.classes.word_vectors import WordVectors
-from bbos_asr.lm.vocabulary import BOS
+from bbos_asr.lm.vocabulary import BOS, UNK
 from bbos_asr.lm.window import cut_short, windows_at
 from bbos_asr.parallel import thread_map
 from bbos_asr.progress import track
@@ -142,6 +142,7 @@ def _untrained(
     # Unseen words together are as common as those seen once (Good 1953), and none is commoner.
     share_of_unseen = max(np.count_nonzero(counts == 1), 1) / max(np.count_nonzero(counts == 0), 1)
     frequency = counts + min(share_of_unseen, _UNSEEN_COUNT)
+    frequency[UNK] += counts[UNK] == 0  # it then costs about what it does under Kneser-Ney
     of_class = np.add.reduceat(frequency[partition.members], partition.first_member[:-1])
     weights = Weights(
         word_vectors=word_vectors,

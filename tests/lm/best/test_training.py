@@ -80,7 +80,7 @@ def test_a_word_that_was_never_seen_costs_about_what_it_does_under_kneser_ney(be
         np.mean([np.log10(distribution(model, line.split()[:2])[0]) for line in TEST[:50]])
         for model in (best.model, train_ngram(TRAIN))
     )
-    assert ours == pytest.approx(theirs, abs=1)
+    assert ours == pytest.approx(theirs, abs=0.5)
 
 
 def test_a_word_far_back_in_the_sentence_is_heeded(tmp_path):
