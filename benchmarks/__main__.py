@@ -63,8 +63,8 @@ def results_table(records: Sequence[Row], load: float) -> Table:
     remarks = ["Speed is the peer's wall time over ours."]
     if STAND_IN:
         remarks.append(
-            "The inputs were made from the demo, and are smaller. The sizes in the jobs' names "
-            "and the targets are those of the public data."
+            "The inputs were made from the demo. They are far smaller than the jobs' names say, "
+            "so start-up weighs more, and no target applies."
         )
     return Table(columns, records, note, remarks)
 

@@ -174,13 +174,14 @@ def measure(race: Race, max_runs: int = MAX_RUNS) -> list[dict[str, object]]:
         if race.check:
             race.check(ours.output, theirs.output)
         ratio = theirs.wall_seconds * peer.scale / ours.wall_seconds
+        target = None if STAND_IN else peer.target  # targets are for the public data's sizes
         fits = race.max_megabytes is None or ours.peak_megabytes <= race.max_megabytes
         records.append(
             {"job": race.title, "peer": peer.name}
             | {f"our_{key}": getattr(ours, key) for key in Timing._fields[:3]}
             | {f"peer_{key}": getattr(theirs, key) for key in Timing._fields[:3]}
-            | {"peer_scale": peer.scale, "ratio": ratio, "target": peer.target}
+            | {"peer_scale": peer.scale, "ratio": ratio, "target": target}
             | {"max_megabytes": race.max_megabytes}
-            | {"met": None if peer.target is None else fits and ratio >= peer.target}
+            | {"met": None if target is None else fits and ratio >= target}
         )
     return records

@@ -42,7 +42,7 @@ saved = torch.load(sys.argv[1])
 lattice = k2.Fsa.from_dict({name: saved[name] for name in ("arcs", "lm_scores")})
 lattice.scores = (lattice.scores - lattice.lm_scores) / 10
 del lattice.lm_scores
-G = k2.Fsa.from_fsas([k2.Fsa(torch.load(sys.argv[2])["arcs"])])
+G = k2.Fsa(torch.load(sys.argv[2])["arcs"])
 G = k2.arc_sort(k2.add_epsilon_self_loops(G))
 to_G = torch.zeros(lattice.shape[0], dtype=torch.int32)
 product = k2.intersect_device(G, k2.add_epsilon_self_loops(lattice), to_G, sorted_match_a=True)
@@ -63,9 +63,10 @@ def _trigram(work: Workspace, suffix: str = "lm") -> Path:
         run(bbos("train", "kn", text, "--vocab", vocabulary, "-o", path))
 
     native = work.cached("rescore-kn3.lm", train)
+    table = ["--words", WORDS] if suffix == "pt" else []
     return work.cached(
         f"rescore-kn3.{suffix}",
-        lambda path: run(bbos("compile", native, "--words", WORDS, "-o", path)),
+        lambda path: run(bbos("compile", native, *table, "-o", path)),
     )
 
 

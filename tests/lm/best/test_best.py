@@ -35,6 +35,7 @@ def test_best_sums_to_one_and_beats_kneser_ney(novels):
 
 
 @pytest.mark.parametrize("growth", [1, 5])
+@pytest.mark.usefixtures("shared")  # the gain is that on its novels
 def test_a_compiled_model_keeps_gain_as_kenlm_measures_it(growth, novels, oracle, tmp_path):
     train, best, trigram, test = novels
     size = growth * sum(trigram.ngram_counts)
