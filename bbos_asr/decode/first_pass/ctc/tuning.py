@@ -15,7 +15,7 @@ from rapidfuzz.distance import Levenshtein
 from bbos_asr.decode.first_pass.ctc.decoder import Decoder, in_batches
 from bbos_asr.decode.formats.formatted import references_like
 from bbos_asr.decode.lattice.lattices import Lattices
-from bbos_asr.decode.lattice.weights import PHRASE, Weights
+from bbos_asr.decode.lattice.weights import OOV, PHRASE, SPELLING, Weights
 from bbos_asr.decode.rescoring.checks import check_references
 from bbos_asr.decode.search.paths import best_paths
 from bbos_asr.decode.tuning.tuner import Tuned, tune
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _ROUNDS, _TRIES = 3, 4
 _WIDER = 1.5  # so that the lattices also hold what other weights would choose
+_MOST_ADDED = {OOV: 6.0, SPELLING: 0.6}
 
 
 class _Searched(NamedTuple):
@@ -68,9 +69,19 @@ def tune_decoder(
     check_references(held.lattices[0], held.said, "--tune-ref")
     for number in range(1, _ROUNDS + 1):
         tuned = tune(held.lattices, held.said, held.weights, fixed={*fixed, PHRASE}, mixed=["lm1"])
-        held = _step_towards(tuned.weights, held, search)
+        wanted = _open_to_unknown_words(tuned.weights, decoder.weights)
+        held = _step_towards(wanted, held, search)
         log.info("Tuning, round %d of %d: WER %.2f at %s", number, _ROUNDS, held.wer, held.weights)
     return replace(tuned, weights=held.weights, wer=held.wer)
+
+
+def _open_to_unknown_words(tuned: Weights, start: Weights) -> Weights:
+    """Where no unknown word of a small set is right, tuning would rule them all out for good."""
+    columns = dict(tuned.columns)
+    for name, most_added in _MOST_ADDED.items():
+        if name in columns:
+            columns[name] = min(columns[name], round(start.columns.get(name, 0.0) + most_added, 4))
+    return replace(tuned, columns=columns)
 
 
 def _errors(

@@ -160,6 +160,8 @@ def test_real_speech_gains_from_the_lm_from_tuning_and_from_phrases(shared, bbos
     assert run("untuned", "test", "--lm", model)[0] < 800
     tuning = ["--tune", earnings / "dev/posteriors.npz", "--tune-ref", earnings / "dev/text"]
     assert run("tuned", "test", "--lm", model, *tuning)[0] <= 690  # flashlight's, at beam 500
+    columns = json.loads((tmp_path / "tuned/weights.json").read_text())["columns"]
+    assert columns["oov"] <= 4 and columns["spelling"] <= 1.3
     tuned = ["--lm", model, "--weights", tmp_path / "tuned/weights.json"]
     plain = [run("plain", part, *tuned) for part in ("dev", "test")]
     phrases = ["--phrases", earnings / "phrases.txt"]
