@@ -8,10 +8,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from bbos_asr.data.audio import wav_command
 from bbos_asr.data.kaldi import prepare_kaldi
 from bbos_asr.data.utterances import list_utterances
 from bbos_asr.decode.first_pass.acoustic import AcousticModel, windows
@@ -94,7 +93,7 @@ def test_segments_of_files_and_pipes(tiny, kaldi_folder, tmp_path, form):
         check(found[name], noise(3)[start:end])
 
 
-def test_audio_files_and_folders(tiny, tmp_path, write):
+def test_audio_files_and_folders(tiny, tmp_path, write, library):
     folder, check = tiny
     write(tmp_path / "audio/my call.WAV", noise(1))
     write(tmp_path / "audio/deeper/stereo.flac", np.stack([noise(1, 1), noise(1, 2)], axis=1))
@@ -103,9 +102,9 @@ def test_audio_files_and_folders(tiny, tmp_path, write):
     write(tmp_path / "audio/click.wav", noise(0.01))
     for junk in ("._my call.wav", "notes.txt"):
         (tmp_path / "audio" / junk).write_text("not audio")
-    lossless = f"-acodec alac {tmp_path}/audio/memo.m4a"
-    encode = wav_command(str(write(tmp_path / "memo.wav", noise(1, 3))))
-    subprocess.run(encode.replace("-f wav -", lossless), shell=True, check=True)
+    encode = [library("imageio_ffmpeg").get_ffmpeg_exe(), "-nostdin", "-i"]
+    memo = write(tmp_path / "memo.wav", noise(1, 3))
+    subprocess.run([*encode, memo, "-acodec", "alac", tmp_path / "audio/memo.m4a"], check=True)
 
     model = AcousticModel(folder)
     found = dict(model.posteriors(tmp_path / "audio"))
@@ -145,6 +144,7 @@ def test_windows_join_into_the_whole_recording_in_bounded_memory(tiny, tmp_path,
     assert frames == 600 * 50 - 1 and peak_bytes < long.stat().st_size
 
 
+@example(97.0, 0.08, 60)  # no token is placed alike near the middle of one overlap
 @given(st.floats(0, 140), st.sampled_from([0.02, 0.03, 0.08]), st.integers(0, 99))
 def test_a_token_that_windows_place_differently_is_kept_once(seconds, shift, seed):
     random = np.random.default_rng(seed)

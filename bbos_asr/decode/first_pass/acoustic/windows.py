@@ -49,10 +49,13 @@ def _seam(earlier: Posteriors, later: Posteriors, blank: int) -> int:
 
     Two windows may place a token a few frames apart, and a seam between those places would drop or
     double it. So the seam is on a token that both place alike, as near the middle as there is one.
+    Failing that, it is on a frame that both leave blank.
     """
     frames = min(len(earlier), len(later))
     tokens = earlier[:frames].argmax(axis=1)
-    is_agreed = (tokens == later[:frames].argmax(axis=1)) & (tokens != blank)
     distance = np.abs(np.arange(frames) - frames // 2)
-    candidates = np.flatnonzero(is_agreed & (distance <= frames // 4))
-    return int(candidates[distance[candidates].argmin()]) if len(candidates) else frames // 2
+    is_agreed = (tokens == later[:frames].argmax(axis=1)) & (distance <= frames // 4)
+    for is_candidate in (is_agreed & (tokens != blank), is_agreed):
+        if is_candidate.any():
+            return int(np.where(is_candidate, distance, frames).argmin())
+    return frames // 2
