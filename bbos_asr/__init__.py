@@ -1,3 +1,3 @@
-"""Count-based language models for speech recognition: train, compile, rescore and score."""
+"""Language models for speech recognition: train, compile, rescore and score."""
 
 __version__ = "0.1.0"
