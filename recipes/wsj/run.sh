@@ -172,18 +172,18 @@ if [[ -z $own_lattices ]] && in_stage 5 "first pass"; then
   bigram=exp/first_pass/bigram.arpa
   step bbos-asr train kn "$train_text" --order 2 --vocab "$vocab" "${jobs[@]}" -o $bigram
   step save bbos-asr ppl $bigram "$test_text" --json -o exp/first_pass/ppl.json
-  # Without a dev set, the search keeps its default weights, and only rescoring is tuned.
-  tuned=()
+  # Without a dev set only rescoring is tuned, so the lattices must be wide enough for any weights.
+  search=(--lm-weight 1 --beam 100 --lattice-beam 15)
   if $has_dev; then
     decode "$dev" $bigram "$dev_lattices" --tune "$dev" --tune-ref "$dev_ref"
-    tuned=(--weights "$dev_lattices/weights.json")
+    search=(--weights "$dev_lattices/weights.json")
   fi
-  decode "$test" $bigram "$test_lattices" "${tuned[@]}"
+  decode "$test" $bigram "$test_lattices" "${search[@]}"
   $uses_ctc && step bbos-asr decode "$test" "${acoustics[@]}" --no-lattices -o exp/first_pass/greedy
   for model in $first_pass_grammar; do
-    $has_dev && tuned=(--tune "$dev" --tune-ref "$dev_ref")
+    $has_dev && search=(--tune "$dev" --tune-ref "$dev_ref")
     $uses_ctc && grammar=G.fst || grammar=G.arpa # pocketsphinx reads only n-grams
-    decode "$test" exp/$model/$grammar exp/$model/decode_test "${tuned[@]}"
+    decode "$test" exp/$model/$grammar exp/$model/decode_test "${search[@]}"
   done
 fi
 
