@@ -9,11 +9,10 @@ from typing import NamedTuple, TypeVar
 
 from bbos_asr.kernel import Ints
 from bbos_asr.lm.best.budget import within_budget
-from bbos_asr.lm.best.settings import BIGRAMS, WHOLE_LEVELS
+from bbos_asr.lm.best.settings import WHOLE_LEVELS
 from bbos_asr.lm.best.worth import Worth, measure_worth
 from bbos_asr.lm.classes.columns import Chain
 from bbos_asr.lm.classes.expert_counting import CountedExpert, Keeping
-from bbos_asr.lm.classes.experts import ANY_REACH
 from bbos_asr.lm.classes.limits import min_count_for
 from bbos_asr.lm.classes.product import ProductModel
 from bbos_asr.lm.classes.product_training import (
@@ -55,13 +54,11 @@ def with_counts(
     tune_product(model, split.dev)
     worth = measure_worth(model, split.dev)
 
-    is_kept = [
-        _earn_their_place(*pair, worth.whole)
-        for pair in zip(chains, worth.without_expert, strict=True)
-    ]
-
     def kept(factors: Sequence[Sequence[Item]]) -> list[list[Item]]:
-        return [list(compress(*pair)) for pair in zip(factors, is_kept, strict=True)]
+        return [
+            list(compress(own, [True, *(ppl >= _LEAST_GAIN * worth.whole for ppl in without[1:])]))
+            for own, without in zip(factors, worth.without_expert, strict=True)
+        ]
 
     model = tuned = within_budget(model, kept(counted), max_bytes)
     tune_product(tuned, split.dev)
@@ -70,14 +67,6 @@ def with_counts(
         copy_coefficients(tuned, counted)
         model = within_budget(tuned, counted, max_bytes)
     return Product(model, tuned, kept(chains), measure_worth(tuned, split.dev))
-
-
-def _earn_their_place(chains: Sequence[Chain], without: Sequence[float], ppl: float) -> list[bool]:
-    """Dev's whole histories cannot judge the bigrams, and the main chain lists the n-grams."""
-    return [
-        chain in (chains[0], BIGRAMS) or own >= _LEAST_GAIN * ppl
-        for chain, own in zip(chains, without, strict=True)
-    ]
 
 
 def _count(
@@ -90,7 +79,6 @@ def _count(
             lowest_level=not chain,  # the network knows how common each target is
             whole_levels=WHOLE_LEVELS if place == 0 else 0,
             min_count=min_count_for(corpus),
-            only_reach=1 if place > 0 and chain == BIGRAMS else ANY_REACH,
         )
 
     keepings = [[keeping(*pair) for pair in enumerate(own)] for own in chains]

@@ -12,12 +12,9 @@ from bbos_asr.lm.classes.network_training import NetworkSettings
 
 MAX_ORDER = 16
 
-BIGRAMS = back(WORD, 1)
-"""Used only when one word is known, as in compiling. A longer chain's lower levels are too flat."""
-
 # The counts that choose the class, and the word within it. The first of each is the main one.
-_CLASS_CHAINS = (back(WORD, 1, 2, 3, 4), back(WORD, 1, 3), (), BIGRAMS)
-_WORD_CHAINS = (back(WORD, 1, 2, 3, 4), back(WORD, 2), (), BIGRAMS)
+_CLASS_CHAINS = (back(WORD, 1, 2, 3, 4), back(WORD, 1, 3), ())
+_WORD_CHAINS = (back(WORD, 1, 2, 3, 4), back(WORD, 2), ())
 
 SMALL_TEXT_TOKENS = 500_000
 """From less, the network learns too little of syntax. SuperARV and more chains are tried then."""

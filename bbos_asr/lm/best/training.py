@@ -17,7 +17,6 @@ from bbos_asr.lm.best.counts import Product, with_counts
 from bbos_asr.lm.best.reading import parsed_sample, read_text
 from bbos_asr.lm.best.words import WordFacts, word_facts
 from bbos_asr.lm.classes.columns import CLASS, describe, lay_out, within
-from bbos_asr.lm.classes.experts import ANY_REACH
 from bbos_asr.lm.classes.limits import tuning_sample
 from bbos_asr.lm.classes.network_training import train_network
 from bbos_asr.lm.classes.product import FACTORS, ProductModel
@@ -88,9 +87,8 @@ def train_best(
     product = _train_product(split, facts, order, max_bytes)
     model: LanguageModel = product.model
     rows, ppl = _rows_of(product), product.worth.whole
-    is_small = tokens < settings.SMALL_TEXT_TOKENS  # and so is parsed whole
-    if treebank is not None and is_small and order >= _SUPERARV_ORDER:
-        mixture, mixed_ppl = _with_superarv(product, treebank, split)
+    if treebank is not None and tokens < settings.SMALL_TEXT_TOKENS:  # all of which is parsed
+        mixture, mixed_ppl = _with_superarv(product, treebank, split, order)
         if mixed_ppl * _LEAST_GAIN_OF_SUPERARV <= ppl and stored_bytes(mixture) <= max_bytes:
             rows.append(_row("SuperARV, mixed with those above", mixture.components[1], ppl))
             model, ppl = mixture, mixed_ppl
@@ -118,13 +116,15 @@ def _train_product(split: Split, facts: WordFacts, order: int, max_bytes: int) -
     return with_counts(replace(bare, network=network), split, chains, columns, max_bytes)
 
 
-def _with_superarv(product: Product, treebank: Treebank, split: Split) -> tuple[Mixture, float]:
+def _with_superarv(
+    product: Product, treebank: Treebank, split: Split, order: int
+) -> tuple[Mixture, float]:
     """The product mixed with a SuperARV model of the whole `treebank`, and dev's perplexity."""
     log.info("Training SuperARV")
 
     def trained(text: Treebank) -> LanguageModel:
-        vocabulary = split.whole.vocabulary
-        return train_superarv(text, split.dev, _SUPERARV_ORDER, vocabulary, normalize="none")
+        own_order, vocabulary = min(order, _SUPERARV_ORDER), split.whole.vocabulary
+        return train_superarv(text, split.dev, own_order, vocabulary, normalize="none")
 
     superarv = trained(treebank.select(split.counted))
     tuned = tuned_mixture([product.tuned, superarv], split.dev)
@@ -141,9 +141,7 @@ def _rows_of(product: Product) -> list[Row]:
         # Under the tightest budgets, the model has none of the chains.
         parts = product.chains[factor], model.experts(factor), worth.without_expert[factor]
         for chain, expert, ppl in zip(*parts, strict=False):
-            name = f"{_FACTOR_NAMES[factor]} after {describe(chain)}"
-            use = "" if expert.only_reach == ANY_REACH else ", for compiling"
-            rows.append(_row(name + use, expert, ppl))
+            rows.append(_row(f"{_FACTOR_NAMES[factor]} after {describe(chain)}", expert, ppl))
     return rows
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from bbos_asr.kernel import Bytes, Floats, Ints, Mask, tight_kernel
 from bbos_asr.lm.classes.choices import Choices
 from bbos_asr.lm.classes.columns import words_back
-from bbos_asr.lm.classes.experts import ANY_REACH, EXPONENT, REACHES, SIZE_CLASSES, Expert
+from bbos_asr.lm.classes.experts import EXPONENT, REACHES, SIZE_CLASSES, Expert
 from bbos_asr.lm.corpus import split_sentences
 from bbos_asr.lm.estimation.chain import ChainTable, count_chain
 from bbos_asr.lm.estimation.context_tree import Forest, events_in
@@ -23,12 +23,11 @@ _LEAST_GAIN, _GAIN_STEPS_PER_DOUBLING = 2.0**-12, 8
 
 
 class Keeping(NamedTuple):
-    """Which of a chain's events an expert keeps, and when it speaks."""
+    """Which of a chain's events an expert keeps."""
 
     lowest_level: bool  # it says only how common each target is, so one chain's is enough
     whole_levels: int  # so many levels above that keep every context
     min_count: int  # the least total of a context in the others
-    only_reach: int = ANY_REACH  # as in `Expert`
 
 
 class CountedExpert(NamedTuple):
@@ -51,8 +50,7 @@ class CountedExpert(NamedTuple):
         tree, coefficients = self.expert.tree, self.expert.coefficients
         depths = np.arange(len(coefficients), dtype=np.int8)
         depth = depths.repeat(np.diff(tree.first_contexts(len(depths))))
-        # For an expert of any reach, that index is the last: the one of whole histories.
-        exponents = np.abs(coefficients[:, self.expert.only_reach, :, EXPONENT]).clip(0.01, 1)
+        exponents = np.abs(coefficients[:, REACHES - 1, :, EXPONENT]).clip(0.01, 1)
         loss = np.rint(-np.log2(exponents) * _GAIN_STEPS_PER_DOUBLING).astype(np.uint8)
         loss = loss[depth, self.expert.size_class].repeat(np.diff(tree.first_event))
         return self.log_gain - np.minimum(loss, self.log_gain)
@@ -132,7 +130,6 @@ def _count_shard(
         evidence_unit=_EVIDENCE_UNIT,
         size_class=(np.log2(weighed.total.clip(1)) // 2).clip(max=SIZE_CLASSES - 1).astype(np.int8),
         coefficients=np.zeros((len(columns) + 1, REACHES, SIZE_CLASSES, 2), np.float32),
-        only_reach=keeping.only_reach,
     )
     doublings = np.log2((weighed.gain / _LEAST_GAIN).clip(1))
     whole = CountedExpert(expert, _in_bytes(doublings * _GAIN_STEPS_PER_DOUBLING))

@@ -24,8 +24,6 @@ SIZE_CLASSES = 6
 REACHES = 4
 """Windows that know 0, 1 and 2 words of history, and the rest. Compiling asks for short ones."""
 
-ANY_REACH = -1
-
 EXPONENT, OFFSET = range(2)
 """The last axis of an expert's coefficients."""
 
@@ -39,7 +37,6 @@ class Expert(NamedTuple):
     evidence_unit: float  # in nats
     size_class: Ints  # per context
     coefficients: Floats  # (depths, reaches, size classes, 2): an exponent and an offset
-    only_reach: int = ANY_REACH  # it is silent on windows that know more or less history
 
     def to_fields(self) -> Fields:
         fields = self._asdict()
@@ -56,15 +53,11 @@ class Expert(NamedTuple):
         evidence = array_field(fields, "evidence", (np.uint8, np.float32), len(tree.target))
         unit = float(fields.get("evidence_unit", 1))
         check(0 < unit <= 1, "evidence")
-        only_reach = fields.get("only_reach", ANY_REACH)
-        check(isinstance(only_reach, int) and ANY_REACH <= only_reach < REACHES, "reach")
-        return cls(columns, tree, evidence, unit, size_class, coefficients, only_reach)
+        return cls(columns, tree, evidence, unit, size_class, coefficients)
 
-    def contexts(self, maps: Ints, rows: Ints, reach: Ints) -> Ints:
+    def contexts(self, maps: Ints, rows: Ints) -> Ints:
         """Each window's context at each depth, or -1."""
         contexts = np.zeros((len(rows), len(self.columns) + 1), np.int32)
-        if self.only_reach != ANY_REACH:
-            contexts[reach != self.only_reach, 0] = -1
         _find_contexts(self, maps, rows, contexts)
         return contexts
 

@@ -118,9 +118,8 @@ class ProductModel(WindowModel):
         return self.network.summaries(rows)
 
     def ask(self, factor: int, rows: Ints, summaries: Floats) -> Questions:
-        reach = reaches(rows)
-        contexts = [expert.contexts(self.maps, rows, reach) for expert in self.experts(factor)]
-        return Questions(rows[:, 0], reach, summaries, contexts)
+        contexts = [expert.contexts(self.maps, rows) for expert in self.experts(factor)]
+        return Questions(rows[:, 0], reaches(rows), summaries, contexts)
 
     def pieces(self, factor: int, questions: Questions) -> Iterator[tuple[int, int]]:
         """Ranges of the questions that are small enough to score at once."""
