@@ -87,8 +87,9 @@ def train_best(
     product = _train_product(split, facts, order, max_bytes)
     model: LanguageModel = product.model
     rows, ppl = _rows_of(product), product.worth.whole
-    if treebank is not None and tokens < settings.SMALL_TEXT_TOKENS:  # all of which is parsed
-        mixture, mixed_ppl = _with_superarv(product, treebank, split, order)
+    is_small = tokens < settings.SMALL_TEXT_TOKENS  # and so is parsed whole
+    if treebank is not None and is_small and order >= _SUPERARV_ORDER:
+        mixture, mixed_ppl = _with_superarv(product, treebank, split)
         if mixed_ppl * _LEAST_GAIN_OF_SUPERARV <= ppl and stored_bytes(mixture) <= max_bytes:
             rows.append(_row("SuperARV, mixed with those above", mixture.components[1], ppl))
             model, ppl = mixture, mixed_ppl
@@ -116,15 +117,13 @@ def _train_product(split: Split, facts: WordFacts, order: int, max_bytes: int) -
     return with_counts(replace(bare, network=network), split, chains, columns, max_bytes)
 
 
-def _with_superarv(
-    product: Product, treebank: Treebank, split: Split, order: int
-) -> tuple[Mixture, float]:
+def _with_superarv(product: Product, treebank: Treebank, split: Split) -> tuple[Mixture, float]:
     """The product mixed with a SuperARV model of the whole `treebank`, and dev's perplexity."""
     log.info("Training SuperARV")
 
     def trained(text: Treebank) -> LanguageModel:
-        own_order, vocabulary = min(order, _SUPERARV_ORDER), split.whole.vocabulary
-        return train_superarv(text, split.dev, own_order, vocabulary, normalize="none")
+        vocabulary = split.whole.vocabulary
+        return train_superarv(text, split.dev, _SUPERARV_ORDER, vocabulary, normalize="none")
 
     superarv = trained(treebank.select(split.counted))
     tuned = tuned_mixture([product.tuned, superarv], split.dev)

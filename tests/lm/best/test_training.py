@@ -111,7 +111,7 @@ def test_words_outside_the_parsed_sample_are_still_counted(monkeypatch):
 def test_superarv_joins_only_where_it_gains_and_fits(dev, monkeypatch):
     def components(least_gain, **options):
         monkeypatch.setattr(training, "_LEAST_GAIN_OF_SUPERARV", least_gain)
-        best = train_best(treebank(*clauses(80)), dev, 3, ontology=ANIMALS, **options)
+        best = train_best(treebank(*clauses(80)), dev, ontology=ANIMALS, **options)
         assert_sums_to_one(best.model, plain(clauses(1)))
         return [row["component"] for row in best.report.rows], best.report.rows[-1]["bytes"]
 
