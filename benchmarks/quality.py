@@ -47,9 +47,10 @@ def trained(work: Workspace, corpus: str, name: str) -> Path:
     def train(path: Path) -> None:
         options: list[object] = [text]
         arguments = MODELS[name].split()
-        if arguments[0] not in ("wb", "kn"):
+        if arguments[0] not in ("wb", "kn", "best"):  # which parses what it needs by itself
             annotated = f"{text.name.split('.')[0]}-{folder.name}.conllu.gz"
             options = [work.cached(annotated, lambda out: run(bbos("annotate", text, "-o", out)))]
+        if arguments[0] not in ("wb", "kn"):
             options += ["--dev", folder / "dev.txt"]
         options += ["--vocab", vocabulary] if vocabulary else []
         timing = run(bbos("train", *arguments, *options, "-o", path))
@@ -89,20 +90,21 @@ def perplexity(work: Workspace, corpora: tuple[str, ...], models: str) -> None:
 
 @main.command()
 @click.argument("corpus", type=click.Choice(["novels", "large", "large-open"]))
+@click.option("--lists", is_flag=True, help="The N-best lists, in place of the lattices.")
 @click.pass_obj
-def wer(work: Workspace, corpus: str) -> None:
-    """Word errors on the lattices, or for large-open on the N-best lists. Weights are dev's."""
+def wer(work: Workspace, corpus: str, lists: bool) -> None:
+    """Word errors on the lattices or on the N-best lists. Weights are dev's."""
     dev, test = LISTS / "dev_other", LISTS / "test_other"
     words: list[object] = []
     old_lm: list[object] = []
-    if corpus != "large-open":
+    if not lists:
         dev, test = LATTICES / "dev", LATTICES / "test"
         words = ["--words", LATTICES / "words.txt"]
         old_lm = ["--old-lm", LATTICES / "first-pass.arpa.gz"]
     systems: list[object] = []
-    variants = ["", " --no-splice"] if corpus == "large-open" else [""]
+    variants = ["", " --no-splice"] if lists else [""]
     for name in ["first pass", *(model + end for end in variants for model in ("kn", "best"))]:
-        options, folder = [*words, "--no-lattices"], work / f"{corpus}-{name}"
+        options, folder = [*words, "--no-lattices"], work / f"{corpus}-{dev.name}-{name}"
         model, *more = name.split()
         if model in MODELS:
             options += ["--lm", trained(work, corpus, model), *old_lm, *more]
