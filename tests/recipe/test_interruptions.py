@@ -22,7 +22,7 @@ from bbos_asr.parallel import Workers
 # Each command with the file that says that its folder is whole. IN is a folder of inputs.
 COMMANDS = {
     "rescore IN/lattices -n 2": "hyp.txt",
-    "combine IN/lattices IN/lattices --ctm": "hyp.txt",
+    "combine IN/lattices IN/lattices --ctm --frame-shift 0.01": "hyp.txt",
     "convert IN/lattices --to slf": None,
     "convert IN/lattices --to espnet": None,
     "prepare kaldi IN": "wav.scp",

@@ -23,7 +23,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats
 from bbos_asr.lm.fst.grammar import Grammar
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel
-from bbos_asr.lm.vocabulary import BOS, UNK, Vocabulary
+from bbos_asr.lm.vocabulary import UNK, Vocabulary
 
 Phrase = tuple[str, ...]
 
@@ -32,7 +32,7 @@ _RIVAL_WORDS = 250  # a phrase is as likely as one word among these and the rest
 _LEAST_GAIN = 1.0
 _GAIN_WITHOUT_A_MODEL = 4.0
 _RARE_WORD_COST = 14.0  # stands in where a model has no unknown word
-_UNLISTED = BOS  # any word of no phrase. As `UNK` it would be reported as out of vocabulary.
+_UNLISTED = "any other word"  # as the unknown word, each would be reported as out of vocabulary
 
 
 class FavourPhrases(ModelStage):
@@ -57,8 +57,9 @@ class FavourPhrases(ModelStage):
         return {PHRASE: 1.0}
 
     def terms(self, lattices: Lattices, weights: Weights) -> list[Term]:
-        word_ids = self._matcher.vocabulary.ids(map(str.casefold, lattices.words))
-        word_ids[word_ids == UNK] = _UNLISTED
+        vocabulary = self._matcher.vocabulary
+        word_ids = vocabulary.ids(map(str.casefold, lattices.words))
+        word_ids[word_ids == UNK] = vocabulary.index[_UNLISTED]
         return [Term(self._matcher, weights.columns.get(PHRASE, 0.0), word_ids, column=PHRASE)]
 
     def prepared(self, lattices: Lattices, terms: Sequence[Term], weights: Weights) -> Lattices:
@@ -68,7 +69,7 @@ class FavourPhrases(ModelStage):
     def _matcher(self) -> Grammar:
         """An Aho-Corasick automaton: a state is the longest start of a phrase just said."""
         gain_of = {tuple(map(str.casefold, phrase)): gain for phrase, gain in self.gains.items()}
-        vocabulary = Vocabulary(sorted({word for phrase in gain_of for word in phrase}))
+        vocabulary = Vocabulary([_UNLISTED, *(word for phrase in gain_of for word in phrase)])
         starts = {phrase[:length] for phrase in gain_of for length in range(len(phrase))}
         state_of = {start: state for state, start in enumerate(sorted(starts))}
 

@@ -35,6 +35,7 @@ OntologySource = Ontology | StrPath | Sequence[StrPath] | None
 
 RELATIONS = ("related", "synonym", "is-a")
 _RELATION_OF_KEY = {name.replace("-", ""): name for name in RELATIONS} | {"broader": "is-a"}
+_MAX_FIELD_CHARACTERS = 1 << 17  # the csv module's own limit is global, and manifests raise it
 _HEADERS = {("source", "target"), ("from", "to"), ("word1", "word2")}
 _RDF_FORMATS = {".ttl": "turtle", ".nt": "turtle", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
 _RDF_OPENINGS = {r"(?i)@?(prefix|base)\s.*<|<\w+:\S*>\s": "turtle", r"<[?!]|<rdf:RDF": "xml"}
@@ -121,6 +122,9 @@ def _edges(lines: list[tuple[int, str]], path: StrPath) -> Iterator[Relation]:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         except csv.Error as error:
             raise InputError(f"{error}. Give two related words a line.", path, number) from error
+        if max(map(len, cells), default=0) > _MAX_FIELD_CHARACTERS:
+            problem = f"field larger than {_MAX_FIELD_CHARACTERS:,} characters"
+            raise InputError(f"{problem}. Give two related words a line.", path, number)
         fields = [" ".join(words) for words in map(split_words, cells) if words]
         keys = [re.sub("[-_ ]", "", field.lower()) for field in fields]
         if not fields or (number == lines[0][0] and tuple(keys[:2]) in _HEADERS):
