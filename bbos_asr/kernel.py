@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -21,15 +20,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _compile(function: _Function, **options: bool) -> _Function:
-    jit = functools.partial(numba.njit, function, nogil=True, error_model="numpy", **options)
-    try:
-        compiled = jit(cache=True)
-    except RuntimeError:  # with no writable folder, each process compiles for itself
-        return cast(_Function, jit())
-    with suppress(ImportError, AttributeError, TypeError):  # a Numba whose private parts differ
-        from bbos_asr import kernel_cache
+    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    with suppress(RuntimeError):  # with no writable folder, each process compiles for itself
+        try:
+            from bbos_asr import kernel_cache
 
-        kernel_cache.attach(compiled)
+            kernel_cache.attach(compiled)
+        except (ImportError, AttributeError, TypeError):  # a Numba whose private parts differ
+            compiled.enable_caching()
     return cast(_Function, compiled)
 
 

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime import rtsys
 from numba.cpython import hashing  # noqa: F401 (it defines symbols that cached code may link to)
 from numba.extending import is_jitted
@@ -25,9 +25,10 @@ log = logging.getLogger(__name__)
 
 
 def attach(compiled: Any) -> None:
-    """Put the quick cache in place of the public one that `compiled` was made with."""
-    if type(compiled._cache) is FunctionCache:
-        compiled._cache = _QuickCache(compiled.py_func)
+    """Give a function that has no cache the quick one."""
+    if type(compiled._cache) is not NullCache:
+        raise TypeError("Numba keeps a function's cache elsewhere")
+    compiled._cache = _QuickCache(compiled.py_func)
 
 
 class _QuickCache(FunctionCache):
