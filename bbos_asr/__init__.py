@@ -1,3 +1,3 @@
 """Language models for speech recognition: train, compile, rescore and score."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
