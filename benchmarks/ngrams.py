@@ -42,24 +42,28 @@ def plain_text(work: Workspace, name: str) -> Path:
     return work.cached(f"ngram-{name}.txt", make)
 
 
+def write_perturbed_copies(work: Workspace, copies: float, path: Path) -> None:
+    """Shuffled copies of the large text, each with a tenth of its words drawn anew.
+
+    Its n-grams then multiply, as those of a longer text do. The last copy may be a part of one.
+    """
+    corpus = read_corpus(plain_text(work, "train"))
+    sentences = np.split(corpus.tokens, np.flatnonzero(corpus.tokens == BOS)[1:])
+
+    def copy(seed: int) -> Corpus:
+        random = np.random.default_rng(seed)
+        chosen = random.permutation(len(sentences))[: round((copies - seed) * len(sentences))]
+        tokens = np.concatenate([sentences[i] for i in chosen])
+        words = np.flatnonzero(tokens > EOS)
+        changed = words[random.random(len(words)) < PERTURBED_SHARE]
+        tokens[changed] = tokens[random.choice(words, len(changed))]
+        return Corpus(tokens, corpus.vocabulary)
+
+    _write_sentences(map(copy, range(math.ceil(copies))), path)
+
+
 def _tenfold_text(work: Workspace) -> Path:
-    """Ten shuffled copies, each with a tenth of its words drawn anew, so that n-grams multiply."""
-
-    def make(path: Path) -> None:
-        corpus = read_corpus(plain_text(work, "train"))
-        sentences = np.split(corpus.tokens, np.flatnonzero(corpus.tokens == BOS)[1:])
-
-        def copy(seed: int) -> Corpus:
-            random = np.random.default_rng(seed)
-            tokens = np.concatenate([sentences[i] for i in random.permutation(len(sentences))])
-            words = np.flatnonzero(tokens > EOS)
-            changed = words[random.random(len(words)) < PERTURBED_SHARE]
-            tokens[changed] = tokens[random.choice(words, len(changed))]
-            return Corpus(tokens, corpus.vocabulary)
-
-        _write_sentences(map(copy, range(10)), path)
-
-    return work.cached("ngram-tenfold.txt", make)
+    return work.cached("ngram-tenfold.txt", lambda path: write_perturbed_copies(work, 10, path))
 
 
 def _arpa(work: Workspace, name: str) -> Path:
