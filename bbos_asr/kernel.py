@@ -26,7 +26,8 @@ def _compile(function: _Function, **options: bool) -> _Function:
             from bbos_asr import kernel_cache
 
             kernel_cache.attach(compiled)
-        except (ImportError, AttributeError, TypeError):  # a Numba whose private parts differ
+        except (ImportError, AttributeError, TypeError, OSError):
+            # This Numba's private parts differ, or the function has no source file.
             compiled.enable_caching()
     return cast(_Function, compiled)
 

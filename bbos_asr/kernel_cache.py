@@ -16,7 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
+from numba.core.environment import Environment
 from numba.core.runtime import rtsys
 from numba.cpython import hashing  # noqa: F401 (it defines symbols that cached code may link to)
 from numba.extending import is_jitted
@@ -28,14 +29,46 @@ def attach(compiled: Any) -> None:
     """Give a function that has no cache the quick one."""
     if type(compiled._cache) is not NullCache:
         raise TypeError("Numba keeps a function's cache elsewhere")
-    compiled._cache = _QuickCache(compiled.py_func)
+    compiled._cache = _OpenedOnUse(compiled.py_func)
+    # Kernels need no extensions of Numba, and it would search every installed package for them.
+    compiled._compilation_chain_init_hook = lambda: None
+
+
+class _OpenedOnUse:
+    """Opening a cache tests its folder, and a command calls few of the kernels that it imports."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._checksums = _source_checksums(function.__module__)  # as it was imported
+
+    @functools.cached_property
+    def _opened(self) -> Any:
+        with suppress(RuntimeError):  # with no writable folder, each process compiles for itself
+            with suppress(AttributeError, TypeError):
+                return _QuickCache(self._function, sorted(self._checksums))
+            return FunctionCache(self._function)
+        return NullCache()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._opened, name)
+
+
+class _LightEntries(CompileResultCacheImpl):
+    def reduce(self, compiled: Any) -> Any:
+        """Leave out the empty environments: loading each would import a part of the compiler."""
+        *parts, environments = whole = super().reduce(compiled)
+        if not isinstance(environments, tuple):
+            return whole
+        kept = (each for each in environments if not isinstance(each, Environment) or each.consts)
+        return *parts, tuple(kept)
 
 
 class _QuickCache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
+    _impl_class = _LightEntries
+
+    def __init__(self, function: Callable[..., Any], source_checksums: list[int]) -> None:
         super().__init__(function)
-        if checksums := _checksums_of_steps(function.__module__):
-            self._cache_file._source_stamp = (self._cache_file._source_stamp, sorted(checksums))
+        self._cache_file._source_stamp = source_checksums
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         loaded = self._load_quickly(signature, context)
@@ -64,11 +97,10 @@ def _explain_the_wait() -> None:
 
 
 @functools.cache
-def _checksums_of_steps(module: str) -> set[int]:
-    """Of the other source files whose compiled functions this module can reach."""
+def _source_checksums(module: str) -> set[int]:
+    """Of a module's file, and of the others whose compiled functions it can reach."""
+    checksums = {zlib.crc32(Path(inspect.getfile(sys.modules[module])).read_bytes())}
     steps = filter(is_jitted, vars(sys.modules[module]).values())
-    checksums = set()
     for other in {step.__module__ for step in steps} - {module}:
-        checksums.add(zlib.crc32(Path(inspect.getfile(sys.modules[other])).read_bytes()))
-        checksums |= _checksums_of_steps(other)
+        checksums |= _source_checksums(other)
     return checksums

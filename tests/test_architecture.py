@@ -1,6 +1,7 @@
 """Imports run one way, and every command explains itself."""
 
 import ast
+import importlib
 from pathlib import Path
 
 import click
@@ -103,3 +104,12 @@ def test_help_has_an_example(command, bbos):
 def test_every_command_can_be_held_to_some_cores(command, bbos):
     shown = bbos(*command, "--help").stdout
     assert "--nj" in shown or "Commands:" in shown
+
+
+@pytest.mark.parametrize("package", ["bbos_asr.decode", "bbos_asr.lm"])
+def test_a_package_offers_the_names_that_its_stub_lists(package):
+    module = importlib.import_module(package)
+    listed = ast.parse(Path(module.__file__).with_suffix(".pyi").read_text()).body[-1].value
+    assert module.__all__ == dir(module) == sorted(ast.literal_eval(listed))
+    assert [getattr(module, name).__name__ for name in module.__all__] == module.__all__
+    assert not hasattr(module, "no_such_name")

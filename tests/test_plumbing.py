@@ -18,7 +18,8 @@ from bbos_asr.io.files import atomic_path, open_bytes, read_lines, write_bytes, 
 from bbos_asr.parallel import Workers, for_ranges
 from tests.lm.references import save_lines, toy_text
 
-COMMAND = [sys.executable, "-m", "bbos_asr"]
+# Under a limit on the size of files, Python would leave its bytecode cut short.
+COMMAND = [sys.executable, "-B", "-m", "bbos_asr"]
 
 
 def run_python(program, **options):
@@ -153,7 +154,7 @@ def test_a_cached_kernel_notices_an_edit_to_a_step_in_another_file(tmp_path):
         "import numpy\nfrom bbos_asr.kernel import kernel\nfrom steps import step\n"
         "@kernel\ndef loop(): return numpy.full(1, step())\n"
     )
-    program = "import sys, loops; print(loops.loop()[0], 'numba.np.linalg' in sys.modules)"
+    program = "import sys, loops; print(loops.loop()[0], 'numba.np.arrayobj' in sys.modules)"
     for value, compiles in [(1, True), (1, False), (22, True)]:
         (tmp_path / "steps.py").write_text(step.format(value))
         assert run_python(program, cwd=tmp_path) == f"{value} {compiles}"

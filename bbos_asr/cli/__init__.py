@@ -63,6 +63,8 @@ def cli(quiet: bool) -> None:
 def main() -> None:
     # Data lives in arrays, so collections would only walk the libraries' own objects.
     gc.set_threshold(1_000_000)
+    # Once glibc has freed a block this large, it reuses smaller ones and maps no fresh pages.
+    bytes(31 << 20)
     # Commands run their own threads, and those of OpenBLAS would spin on the same cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A queue ends jobs with SIGTERM; unwinding removes their partial files.

@@ -1,61 +1,8 @@
-"""Lattices and N-best lists: reading, rescoring, tuning, decoding and writing."""
+"""Lattices and N-best lists: reading, rescoring, tuning, decoding and writing.
 
-from typing import TYPE_CHECKING, Any
+The names that it offers are listed in `__init__.pyi`.
+"""
 
-from bbos_asr.decode.combination import combine
-from bbos_asr.decode.formats.conversion import convert, write_lattices
-from bbos_asr.decode.formats.reading import read_lattices
-from bbos_asr.decode.lattice.lattices import Lattices
-from bbos_asr.decode.lattice.origin import Origin, System
-from bbos_asr.decode.lattice.weights import Grid, Weights
-from bbos_asr.decode.rescoring.development import Development
-from bbos_asr.decode.rescoring.icefall import rescore_fsas
-from bbos_asr.decode.rescoring.neural_lm import NeuralLm
-from bbos_asr.decode.rescoring.outputs import Outputs
-from bbos_asr.decode.rescoring.rescorer import Rescorer
-from bbos_asr.decode.rescoring.run import rescore
-from bbos_asr.decode.rescoring.stage import Stage
-from bbos_asr.decode.search.mbr import timed_words
-from bbos_asr.decode.search.nbest import nbest_paths
-from bbos_asr.decode.search.paths import best_paths, list_entries, oracle_paths
-from bbos_asr.decode.search.splicing import splice
+from bbos_asr.lazy import names_from_stub
 
-if TYPE_CHECKING:
-    from bbos_asr.decode.first_pass.ctc import Decoder
-
-__all__ = [
-    "Decoder",
-    "Development",
-    "Grid",
-    "Lattices",
-    "NeuralLm",
-    "Origin",
-    "Outputs",
-    "Rescorer",
-    "Stage",
-    "System",
-    "Weights",
-    "best_paths",
-    "combine",
-    "convert",
-    "list_entries",
-    "nbest_paths",
-    "oracle_paths",
-    "read_lattices",
-    "rescore",
-    "rescore_fsas",
-    "splice",
-    "timed_words",
-    "write_lattices",
-]
-
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        """The CTC search is imported only for those who use it, so that `rescore` starts sooner."""
-        if name != "Decoder":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from bbos_asr.decode.first_pass.ctc import Decoder
-
-        return Decoder
+__all__, __getattr__, __dir__ = names_from_stub(__name__, __file__)

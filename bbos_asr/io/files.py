@@ -45,6 +45,10 @@ class _Source(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def readall(self) -> bytes:
+        """In large pieces: the inherited method takes 8 KiB at a time."""
+        return b"".join(iter(lambda: self.read(1 << 20), b""))
+
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         try:
             return self._stream.readinto(buffer)  # type: ignore[attr-defined]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from zlib_ng import gzip_ng
+from xopen import xopen
 
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath
@@ -20,10 +21,13 @@ RECORD = ".written.json"
 
 def compressed(files: Mapping[str, bytes]) -> dict[str, bytes]:
     """Compress what is named `.gz`. Such pieces can be joined, so each worker packs its own."""
-    return {
-        name: gzip_ng.compress(content, 1, mtime=0) if name.endswith(".gz") else content
-        for name, content in files.items()
-    }
+    return {name: _gzip(data) if name.endswith(".gz") else data for name, data in files.items()}
+
+
+def _gzip(content: bytes) -> bytes:
+    with xopen(packed := io.BytesIO(), "wb", compresslevel=1, threads=0, format="gz") as stream:
+        stream.write(content)
+    return packed.getvalue()
 
 
 class Staging:

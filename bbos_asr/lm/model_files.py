@@ -9,7 +9,6 @@ from bbos_asr.errors import InputError
 from bbos_asr.io import openfst
 from bbos_asr.io.files import StrPath, open_bytes
 from bbos_asr.io.symbols import Symbols
-from bbos_asr.lm.compile.compiler import compile_grammar, compile_ngrams
 from bbos_asr.lm.fst.arpa2fst import arpa2fst
 from bbos_asr.lm.fst.grammar import Grammar
 from bbos_asr.lm.fst.tables import kaldi_symbols
@@ -87,6 +86,8 @@ def save_model(
     if kind == "native":
         store.write_store(model, path)
         return
+    from bbos_asr.lm.compile.compiler import compile_grammar, compile_ngrams
+
     if kind == "arpa":
         from bbos_asr.lm.arpa.writer import write_arpa
 

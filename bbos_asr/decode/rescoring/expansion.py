@@ -14,12 +14,12 @@ import numpy as np
 
 from bbos_asr.arrays.growing import Growing
 from bbos_asr.arrays.hashing import RowIndex
-from bbos_asr.arrays.ragged import owners, spans
+from bbos_asr.arrays.ragged import owners
 from bbos_asr.decode.lattice.lattices import FINAL, Lattices
 from bbos_asr.decode.lattice.topology import END
 from bbos_asr.decode.rescoring.lm_product import LmProduct
 from bbos_asr.decode.search.paths import extra_costs
-from bbos_asr.kernel import Floats, Ints, Mask, kernel
+from bbos_asr.kernel import Floats, Ints, Mask, kernel, tight_kernel
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,11 @@ class _Sweep:
         for wave in range(wave_of.max()):
             is_due = wave_of[self.states.rows[waiting, 0]] == wave
             due, waiting = self._within_limit(waiting[is_due]), waiting[~is_due]
-            node = self.states.rows[due, 0]
-            degree = self.degree[node]
-            source, arc = np.repeat(due, degree), spans(lattices.first_arc[node], degree)
+            source, arc = _arcs_leaving(due, self.states.rows, lattices.first_arc)
             if extra_cost is not None:
-                behind = self.forward.values[due] - self.best_at_node[node]
-                near = np.repeat(behind, degree) + extra_cost[arc] <= beam
+                node = self.states.rows[source, 0]
+                behind = self.forward.values[source] - self.best_at_node[node]
+                near = behind + extra_cost[arc] <= beam
                 source, arc = source[near], arc[near]
                 beamed_arcs += len(near) - len(arc)
             taken = product.ask(self.lm_state.values[source], lattices.arcs.word[arc])
@@ -140,6 +139,20 @@ def _waves(first_arc: Ints, target: Ints) -> Ints:
 
 
 @kernel
+def _arcs_leaving(due: Ints, states: Ints, first_arc: Ints) -> tuple[Ints, Ints]:
+    """Each of the states `due` with each arc of its node, which is the first column of `states`."""
+    count = 0
+    for state in due:
+        count += first_arc[states[state, 0] + 1] - first_arc[states[state, 0]]
+    sources, arcs, count = np.empty(count, np.int64), np.empty(count, np.int64), 0
+    for state in due:
+        for arc in range(first_arc[states[state, 0]], first_arc[states[state, 0] + 1]):
+            sources[count], arcs[count] = state, arc
+            count += 1
+    return sources, arcs
+
+
+@tight_kernel
 def _keep_best(
     state: Ints,
     node: Ints,

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bbos_asr.arrays.growing import Growing
 from bbos_asr.arrays.hashing import RowIndex
-from bbos_asr.decode.lattice.lattices import EPSILON
-from bbos_asr.kernel import Floats, Ints, Mask
+from bbos_asr.decode.lattice.lattices import EPSILON, FINAL
+from bbos_asr.kernel import Floats, Ints, Mask, kernel, tight_kernel
 from bbos_asr.lm.model import IMPOSSIBLE_LOG10_PROB, LN10, LanguageModel
 from bbos_asr.lm.vocabulary import EOS, UNK
 
@@ -42,6 +43,24 @@ class Term:
     """The words of the batch that the model reads, but whose costs do not count."""
 
 
+class _Pricing(NamedTuple):
+    """A `Term` as kernels take it. Its arrays have a place for epsilon, and last for `FINAL`."""
+
+    word_ids: Ints
+    is_free: Mask
+    weight: float
+    closed_unknown_cost: float
+
+    @classmethod
+    def of(cls, term: Term) -> _Pricing:
+        word_ids = np.append(term.word_ids, EOS).astype(np.int32)
+        word_ids[EPSILON] = SKIPPED
+        is_free = np.zeros(len(word_ids), np.bool_)
+        if term.is_free is not None:
+            is_free[:FINAL] = term.is_free
+        return cls(word_ids, is_free, float(term.weight), float(term.closed_unknown_cost))
+
+
 class LmProduct:
     """The part of the models' product that has been asked for, as a deterministic automaton.
 
@@ -50,9 +69,8 @@ class LmProduct:
     """
 
     def __init__(self, terms: Sequence[Term]) -> None:
-        self._terms = terms
         self._scorers = [term.model.scorer() for term in terms]
-        self._word_ids = [np.append(term.word_ids, EOS).astype(np.int32) for term in terms]
+        self._pricings = [_Pricing.of(term) for term in terms]
         self.exact = all(term.model.has_few_states for term in terms)
         """Whether a search can keep every state, and so needs no beam."""
         self._is_told_apart = np.array([_states_are_told_apart(term.model) for term in terms], bool)
@@ -66,8 +84,8 @@ class LmProduct:
         self.costs = [Growing(np.float64) for _ in terms]
         self.weighted_cost = Growing(np.float64)
         """The terms' weighted sum, or infinity if any of them rules the word out."""
-        start = [np.array([scorer.start], np.int64) for scorer in self._scorers]
-        self._add_states(start, lambda _: np.full((1, MERGE_WORDS), EPSILON))
+        self._start = np.array([[scorer.start for scorer in self._scorers]], np.int64)
+        self._add_states(self._start, lambda _: np.full((1, MERGE_WORDS), EPSILON))
 
     @property
     def asked(self) -> Ints:
@@ -81,46 +99,26 @@ class LmProduct:
         return transitions
 
     def _answer(self, states: Ints, words: Ints) -> None:
-        scored = np.flatnonzero(words != EPSILON)
-        scored_states, scored_words = states[scored], words[scored]
-        goes_on = scored_words > 0
-        weighted, handles = np.zeros(len(words)), []
-        for k, term in enumerate(self._terms):
-            cost = np.zeros(len(words))
-            cost[scored], following = self._step(
-                k, self._states.rows[scored_states, k], scored_words
-            )
-            if (ruled_out := cost == np.inf).any():
-                weighted[ruled_out], cost[ruled_out] = np.inf, 0.0
-            weighted += term.weight * cost
+        handles, weighted = self._states[states], np.zeros(len(words))
+        for k, (scorer, pricing) in enumerate(zip(self._scorers, self._pricings, strict=True)):
+            read, own_handles, own_words = _queries(pricing.word_ids, words, handles, k)
+            log10_probs = np.empty(0)
+            if len(read):
+                log10_probs, handles[read, k] = scorer.advance(own_handles, own_words)
+            cost = np.empty(len(words))
+            _price(pricing, words, np.ascontiguousarray(log10_probs, np.float64), cost, weighted)
             self.costs[k].extend(cost)
-            handles.append(following[goes_on])
-        next_state = np.where(words == EPSILON, states, 0)
-        if goes_on.any():
-            rows = scored[goes_on]
-            earlier = self._last_words.values[:, 1:]
-            next_state[rows] = self._add_states(
-                handles, lambda new: np.column_stack((earlier[states[rows[new]]], words[rows[new]]))
-            )
-        self.next_state.extend(next_state)
         self.weighted_cost.extend(weighted)
+        handles[words == FINAL] = self._start  # no path goes on, so no new state is needed
 
-    def _step(self, k: int, handles: Ints, words: Ints) -> tuple[Floats, Ints]:
-        """Model k's costs, which are infinite where it rules a word out, and its next handles."""
-        term, ids = self._terms[k], self._word_ids[k][words]
-        cost, following = np.where(ids == REFUSED, np.inf, 0.0), handles.copy()
-        read = np.flatnonzero(ids >= 0)
-        if len(read):
-            log10_prob, following[read] = self._scorers[k].advance(handles[read], ids[read])
-            cost[read] = log10_prob * -LN10
-            if len(ruled_out := read[~(log10_prob > IMPOSSIBLE_LOG10_PROB)]):
-                cost[ruled_out] = np.where(ids[ruled_out] == UNK, term.closed_unknown_cost, np.inf)
-        if term.is_free is not None:
-            cost[term.is_free[words.clip(0)]] = 0.0
-        return cost, following
+        def last_words_of(new: Ints) -> Ints:
+            return np.column_stack((self._last_words.values[states[new], 1:], words[new]))
 
-    def _add_states(self, handles: list[Ints], last_words_of: Callable[[Ints], Ints]) -> Ints:
-        states, new = self._states.add(np.column_stack(handles))
+        self.next_state.extend(self._add_states(handles, last_words_of))
+
+    def _add_states(self, handles: Ints, last_words_of: Callable[[Ints], Ints]) -> Ints:
+        """The state of each row of the models' handles."""
+        states, new = self._states.add(handles)
         if self._is_told_apart.all():
             self.group.extend(states[new])
         else:
@@ -129,6 +127,43 @@ class LmProduct:
             told_apart = self._states[states[new]][:, self._is_told_apart]
             self.group.extend(self._groups.numbers(np.hstack((told_apart, last_words))))
         return states
+
+
+@kernel
+def _queries(word_ids: Ints, words: Ints, handles: Ints, k: int) -> tuple[Ints, Ints, Ints]:
+    """The places of the words that model k reads, with its handles there and its ids for them."""
+    read, own_handles = np.empty(len(words), np.int64), np.empty(len(words), np.int64)
+    own_words, count = np.empty(len(words), np.int32), 0
+    for at, word in enumerate(words):
+        read[count], own_handles[count], own_words[count] = at, handles[at, k], word_ids[word]
+        count += word_ids[word] >= 0
+    return read[:count], own_handles[:count], own_words[:count]
+
+
+@tight_kernel
+def _price(
+    pricing: _Pricing, words: Ints, log10_probs: Floats, costs: Floats, weighted: Floats
+) -> None:
+    """Fill in a model's `costs` from its scores of the words that it read, and add to `weighted`.
+
+    A word that it rules out costs 0 in `costs`, and infinity in `weighted`.
+    """
+    answered = 0
+    for at, word in enumerate(words):
+        word_id = pricing.word_ids[word]
+        cost = 0.0 if word_id == SKIPPED else np.inf
+        if word_id >= 0:
+            if log10_probs[answered] > IMPOSSIBLE_LOG10_PROB:
+                cost = log10_probs[answered] * -LN10
+            elif word_id == UNK:
+                cost = pricing.closed_unknown_cost
+            answered += 1
+        if pricing.is_free[word]:
+            cost = 0.0
+        if cost == np.inf:
+            weighted[at], cost = np.inf, 0.0
+        costs[at] = cost
+        weighted[at] += pricing.weight * cost
 
 
 def _states_are_told_apart(model: LanguageModel) -> bool:

@@ -13,15 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.arrays.hashing import RowIndex
+from bbos_asr.arrays.hashing import RowIndex, mix_bits
 from bbos_asr.errors import InputError
-from bbos_asr.kernel import Floats, Ints, inline, kernel
+from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
 from bbos_asr.lm.fst.grammar import Grammar, GrammarArrays, find_arc
 from bbos_asr.lm.model import LanguageModel, Scorer
 from bbos_asr.lm.vocabulary import EOS
 
 _STEPS_PER_NAT = 1 << 16  # costs are rounded so that sets that differ by float noise are equal
 _MAX_DEPTH = 32
+_RECENT_QUERIES = 1 << 12
 
 
 class EpsilonGrammar(LanguageModel):
@@ -59,14 +60,23 @@ class _SubsetScorer(Scorer):
     def __init__(self, model: EpsilonGrammar) -> None:
         self.start, self.no_history = model.start, model.no_history
         self._arrays = model.arrays
-        self._subsets = RowIndex(2 * max(model.width, 4))
+        width = max(model.width, 4)
+        self._subsets = RowIndex(2 * width)
+        self._reached = _Reached(
+            np.empty(width * _MAX_DEPTH, np.int64), np.empty(width * _MAX_DEPTH)
+        )
+        self._recent = np.zeros(_RECENT_QUERIES, np.int32)
 
     def advance(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
-        cost, following, subsets, fitted = _advance(self._arrays, self._subsets.rows, states, words)
-        if not fitted:
+        cost, following = np.empty(len(states)), np.zeros(len(states), np.int64)
+        known = self._subsets.rows
+        subsets = np.empty((len(states), known.shape[1]), np.int64)
+        room = self._reached, self._recent
+        rows = _advance(self._arrays, known, states, words, *room, cost, following, subsets)
+        if rows < 0:
             raise InputError("the old LM is no back-off n-gram. Give the G.fst that arpa2fst made.")
-        if len(subsets):
-            following[following < 0] = ~self._subsets.add(subsets)[0]
+        if rows:
+            following[following < 0] = ~self._subsets.numbers(subsets[:rows])
         return cost / -math.log(10), following
 
 
@@ -129,21 +139,33 @@ def _drop_dominated(grammar: GrammarArrays, reached: _Reached, count: int) -> in
     return kept
 
 
-@kernel
+@tight_kernel
 def _advance(
-    grammar: GrammarArrays, subsets: Ints, states: Ints, words: Ints
-) -> tuple[Floats, Ints, Ints, bool]:
-    """Costs, next states, new subsets, and whether each of those fitted in a row.
+    grammar: GrammarArrays,
+    subsets: Ints,
+    states: Ints,
+    words: Ints,
+    reached: _Reached,
+    recent: Ints,
+    cost: Floats,
+    following: Ints,
+    new_subsets: Ints,
+) -> int:
+    """Fill in the last three, and count the new subsets; -1 if one does not fit in a row.
 
-    Each next state of -1 stands for the next of the new subsets.
+    Each `following` of -1 stands for the next of the new subsets. `recent` holds the places of
+    earlier queries by their hash, and may start with any that are not negative.
     """
     width = subsets.shape[1] // 2
-    reached = _Reached(np.empty(width * _MAX_DEPTH, np.int64), np.empty(width * _MAX_DEPTH))
-    cost = np.empty(len(states))
-    following = np.zeros(len(states), np.int64)
-    new_subsets = np.empty((len(states), 2 * width), np.int64)
     rows = 0
     for at in range(len(states)):
+        # Beside a larger model, many paths ask this one the same.
+        slot = mix_bits(np.uint64(states[at] << 24), words[at]) % np.uint64(_RECENT_QUERIES)
+        same, recent[slot] = recent[slot], at
+        is_repeat = same < at and states[same] == states[at] and words[same] == words[at]
+        if is_repeat and following[same] >= 0:
+            cost[at], following[at] = cost[same], following[same]
+            continue
         count = 0
         for member in range(1 if states[at] >= 0 else width):
             state, residual = states[at], 0.0
@@ -156,7 +178,7 @@ def _advance(
         for member in range(count):
             cost[at] = min(cost[at], reached.cost[member])
         if count > width:
-            return cost, following, new_subsets[:0], False
+            return -1
         if count == 1:
             following[at] = reached.state[0]
         elif count > 1:
@@ -166,4 +188,4 @@ def _advance(
                 new_subsets[rows, width + member] = round(residual * _STEPS_PER_NAT)
             following[at] = -1
             rows += 1
-    return cost, following, new_subsets[:rows], True
+    return rows

@@ -103,11 +103,19 @@ def find_children(trie: Trie, histories: Ints, words: Ints) -> Ints:
     return found
 
 
+@kernel
 def longest_ngrams(trie: Trie, histories: Ints, words: Ints) -> Ints:
     """The node of each word after the longest suffix of its history that lists it."""
-    nodes = find_children(trie, histories, words)
-    if len(missing := np.flatnonzero(nodes < 0)):
-        nodes[missing] = longest_ngrams(trie, trie.suffix.take(histories[missing]), words[missing])
+    nodes, waiting = np.empty(len(words), np.int32), len(words)
+    places, histories, words = np.arange(len(words)), histories.copy(), words.copy()
+    while waiting:
+        found = find_children(trie, histories[:waiting], words[:waiting])
+        waiting = 0
+        for at, node in enumerate(found):
+            nodes[places[at]] = node
+            places[waiting], words[waiting] = places[at], words[at]
+            histories[waiting] = trie.suffix[histories[at]]
+            waiting += node < 0
     return nodes
 
 
