@@ -48,7 +48,7 @@ class _Stderr(logging.Handler):
 @click.version_option(__version__, prog_name="bbos-asr")
 @click.option("--quiet", "-q", is_flag=True, help="Print warnings, but no progress.")
 def cli(quiet: bool) -> None:
-    """Train language models, compile them, rescore with them and score the result.
+    """Train language models, decode or rescore with them, and score the result.
 
     \b
     Example:

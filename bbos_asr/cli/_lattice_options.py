@@ -7,26 +7,31 @@ import click
 words_option = click.option(
     "--words",
     type=click.Path(exists=True, dir_okay=False),
-    help="The recogniser's words.txt, where words are given by id.",
+    help="The recogniser's words.txt, if the input has word ids.",
 )
 lm_weight_option = click.option(
     "--lm-weight",
     type=click.FloatRange(min=0),
     metavar="W",
-    help="Paths cost acoustic + W × (graph + P × words).  [default: by the input]",
+    help="A path costs acoustic + W × (graph + P × words).  "
+    "[default: the input's own, or as usual for --system]",
 )
 word_penalty_option = click.option(
-    "--word-penalty", type=float, metavar="P", help="[default: the input's, or 0]"
+    "--word-penalty",
+    type=float,
+    metavar="P",
+    help="The cost of each word.  [default: the input's own, or 0]",
 )
 frame_shift_option = click.option(
     "--frame-shift",
     type=click.FloatRange(0, 10, min_open=True),
-    help="Seconds a frame, where the input does not say: 0.01, or 0.03 for a chain model.",
+    help="Seconds per frame, if the input does not say: 0.01, or 0.03 for a chain model.",
 )
 system_option = click.option(
     "--system",
     type=click.Choice(["hybrid", "end-to-end", "ctc"]),
-    help="The kind of recogniser, which sets the default weights.  [default: as the input says]",
+    help="The kind of recogniser, which sets the default weights.  "
+    "[default: inferred from the input's format]",
 )
 ctm_option = click.option("--ctm", is_flag=True, help="Write hyp.ctm, with times and confidences.")
 
@@ -44,7 +49,8 @@ column_weights_option = click.option(
     multiple=True,
     metavar="NAME=W",
     callback=_named_weights,
-    help="The weight of a column, such as lm1, oov, unigram, letters, phrase or neural.",
+    help="The weight of one term of a path's cost, such as lm1, oov, unigram, letters, phrase "
+    "or neural. May be repeated.",
 )
 weights_option = click.option(
     "--weights",
@@ -54,5 +60,5 @@ weights_option = click.option(
 phrases_option = click.option(
     "--phrases",
     type=click.Path(exists=True, dir_okay=False),
-    help="Names and phrases to favour, one a line.",
+    help="Names and phrases to favour, one per line.",
 )

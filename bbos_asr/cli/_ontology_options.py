@@ -21,7 +21,7 @@ shuffle_option = click.option(
     "shuffle_seed",
     type=click.IntRange(min=0),
     metavar="SEED",
-    help="The control: words swap places in the ontology, within their part of speech.",
+    help="As a control, swap words' places in the ontology at random, within each part of speech.",
 )
 metric_option = click.option(
     "--metric",
@@ -36,7 +36,7 @@ optimiser_option = click.option(
     "--optimiser",
     type=click.Choice(["powell", "em"]),
     default="powell",
-    help="What finds the mixture's weights.",
+    help="How to find the mixture's weights.",
 )
 
 
@@ -50,7 +50,7 @@ def ontology_options(order: int = 3) -> Callable[[Command], Command]:
                 "--max-bin-ngrams",
                 type=click.IntRange(min=1),
                 default=1_000_000,
-                help="Past this size, a bin's smallest counts are cut off.",
+                help="Keep only this many of the largest counts in each bin.",
             ),
             ontology_option,
             normalize_option,

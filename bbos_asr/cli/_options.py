@@ -24,7 +24,7 @@ normalize_option = click.option(
     "--normalize",
     type=click.Choice(["auto", "none"]),
     default="auto",
-    help="Formatted prose is read in spoken form. `none` keeps its case and punctuation.",
+    help="`auto` converts formatted prose to spoken form. `none` keeps it as it is written.",
 )
 
 

@@ -22,7 +22,8 @@ from bbos_asr.text.normalizer import Normalize
 def command(text: str, output: str, parser: str, normalize: Normalize, workers: Workers) -> None:
     """Tag, lemmatise and parse a text, as CoNLL-U.
 
-    TEXT has one sentence a line. Its words become the tokens, in spoken form if it is prose.
+    TEXT has one sentence per line, and its words become the tokens. Formatted prose is converted
+    to spoken form first.
 
     \b
     Example:

@@ -10,13 +10,13 @@ from bbos_asr.cli._options import Numbers, output_option
 
 @click.command()
 @click.argument("systems", metavar="SYSTEM...", nargs=-1, required=True)
-@click.option("--weights", type=Numbers(), help="Each system's share.  [default: equal]")
+@click.option("--weights", type=Numbers(), help="Each system's weight.  [default: equal]")
 @lattice.words_option
 @lattice.ctm_option
 @lattice.frame_shift_option
-@output_option("DIR", "Gets hyp.txt.", folder=True)
+@output_option("DIR", "The folder for hyp.txt.", folder=True)
 def command(**given: Any) -> None:
-    """Combine systems into the hypotheses of least Bayes risk.
+    """Combine systems by minimum Bayes risk decoding.
 
     A SYSTEM is a folder that `rescore` wrote, other lattices or lists, or a file of hypotheses.
 

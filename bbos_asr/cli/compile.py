@@ -13,16 +13,20 @@ from bbos_asr.cli._options import INPUT_FILE, INPUT_TEXT, output_option
 @click.option(
     "--max-ngrams",
     type=click.IntRange(min=1),
-    help="Keep to this many n-grams, or arcs if there are classes.",
+    help="The most n-grams to keep, or arcs for a grammar that backs off to classes.  "
+    "[default: all of an n-gram model's, or three times a trigram's]",
 )
 @click.option("--order", type=click.IntRange(min=1), help="The longest n-gram to write.")
-@click.option("--dev", type=INPUT_TEXT, help="Print the perplexity of this text before and after.")
+@click.option(
+    "--dev", type=INPUT_TEXT, help="Print this text's perplexity before and after compiling."
+)
 @click.option(
     "--keep-backoff-symbol",
     is_flag=True,
-    help="Write OUT.pt for building HLG, with #0 on back-off arcs.  [default: for rescoring]",
+    help="Write OUT.pt with #0 on its back-off arcs, for building HLG.  "
+    "[default: with epsilons, for rescoring]",
 )
-@output_option("OUT", "OUT.arpa[.gz], OUT.fst (OpenFst), OUT.pt (k2), or else the native store.")
+@output_option("OUT", "OUT.arpa[.gz], OUT.fst (OpenFst), OUT.pt (k2), or else the native format.")
 def command(
     model: str,
     words: str | None,
@@ -32,9 +36,9 @@ def command(
     keep_backoff_symbol: bool,
     output: str,
 ) -> None:
-    """Turn any model into a static one: an ARPA file, a G.fst or a k2 FSA.
+    """Compile any model to an ARPA file, a G.fst or a k2 FSA.
 
-    The grammar of a model that is no n-gram backs off from words to classes.
+    A model that is not an n-gram is approximated. Its grammar backs off from words to classes.
 
     \b
     Example:

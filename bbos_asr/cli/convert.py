@@ -14,6 +14,7 @@ from bbos_asr.cli._options import output_option, workers_options
     "--to",
     required=True,
     type=click.Choice(["kaldi", "kaldi-text", "slf", "k2", "nbest", "espnet"]),
+    help="The format to write.",
 )
 @click.option(
     "-n",
@@ -36,7 +37,9 @@ from bbos_asr.cli._options import output_option, workers_options
 @output_option("OUT", "A file, or a folder for slf and espnet.", folder=True)
 @workers_options
 def command(**given: Any) -> None:
-    """Convert lattices or N-best lists to another format, keeping their costs apart.
+    """Convert lattices or N-best lists to another format.
+
+    Acoustic and graph costs stay separate, wherever the format allows it.
 
     \b
     Example:

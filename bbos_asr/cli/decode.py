@@ -17,19 +17,37 @@ _FOR_POCKETSPHINX = {"source", "lm", "lattice_beam", "output", "scheduler"}
 
 @click.command()
 @click.argument("source", metavar="POSTERIORS|SPEECH")
-@click.option("--tokens", type=FILE, help="The tokens.txt or vocab.json of POSTERIORS.")
+@click.option(
+    "--tokens", type=FILE, help="The tokens.txt or vocab.json that names the columns of POSTERIORS."
+)
 @click.option(
     "--acoustic-model",
     metavar="NAME|DIR",
     help="A Hugging Face CTC model to run over SPEECH, such as facebook/wav2vec2-base-960h.",
 )
-@click.option("--lm", type=FILE, metavar="MODEL", help="Any language model.  [default: greedy]")
+@click.option(
+    "--lm",
+    type=FILE,
+    metavar="MODEL",
+    help="Any language model.  [default: none, for greedy decoding]",
+)
 @lattice.phrases_option
-@click.option("--tune", metavar="DEV", help="Tune the weights that are not given on this input.")
+@click.option(
+    "--tune",
+    metavar="DEV",
+    help="Dev posteriors or speech, on which to tune the weights that you do not set.",
+)
 @click.option("--tune-ref", type=click.Path(exists=True), help="The references of DEV.")
 @lattice.weights_option
-@click.option("--lm-weight", type=click.FloatRange(min=0), metavar="W", help="[default: 0.55]")
-@click.option("--word-penalty", type=float, metavar="P", help="[default: 1]")
+@click.option(
+    "--lm-weight",
+    type=click.FloatRange(min=0),
+    metavar="W",
+    help="The weight of the LM.  [default: 0.55]",
+)
+@click.option(
+    "--word-penalty", type=float, metavar="P", help="The cost of each word.  [default: 1]"
+)
 @lattice.column_weights_option
 @click.option(
     "--search-lm",
@@ -38,15 +56,24 @@ _FOR_POCKETSPHINX = {"source", "lm", "lattice_beam", "output", "scheduler"}
     help="An n-gram or grammar to search with, before --lm is applied.  [default: made from --lm]",
 )
 @click.option("--lexicon", type=FILE, help="A phone model's pronunciations: WORD token token ...")
-@click.option("--blank", metavar="TOKEN|COLUMN", help="[default: by its name, such as <blk>]")
-@click.option("--beam", type=click.IntRange(min=1), help="Hypotheses a frame.  [default: 50]")
 @click.option(
-    "--beam-threshold", type=float, help="Drop those so many nats behind the best.  [default: 20]"
+    "--blank",
+    metavar="TOKEN|COLUMN",
+    help="The CTC blank.  [default: found by its name, such as <blk>]",
+)
+@click.option(
+    "--beam", type=click.IntRange(min=1), help="The hypotheses to keep per frame.  [default: 50]"
+)
+@click.option(
+    "--beam-threshold",
+    type=float,
+    help="Drop hypotheses that are this many nats behind the best.  [default: 20]",
 )
 @click.option(
     "--lattice-beam",
     type=float,
-    help="Keep paths within so many nats of the best.  [default: 10, or 8 for pocketsphinx]",
+    help="Keep the paths within this many nats of the best in the lattice.  "
+    "[default: 10, or 8 for pocketsphinx]",
 )
 @click.option(
     "--engine",
@@ -64,16 +91,18 @@ _FOR_POCKETSPHINX = {"source", "lm", "lattice_beam", "output", "scheduler"}
 @click.option(
     "--frame-shift",
     type=click.FloatRange(0, 10, min_open=True),
-    help="Seconds a frame of POSTERIORS.  [default: 0.02]",
+    help="Seconds per frame of POSTERIORS.  [default: 0.02]",
 )
 @click.option("-n", "nbest", type=click.IntRange(min=1), help="Write the N best to nbest.tsv.")
-@click.option("--mbr", is_flag=True, help="Choose the hypotheses of least Bayes risk.")
+@click.option("--mbr", is_flag=True, help="Choose the hypotheses of minimum Bayes risk.")
 @lattice.ctm_option
 @click.option("--no-lattices", is_flag=True, help="Do not write the lattices.")
-@output_option("DIR", "Gets hyp.txt, weights.json and a lattice for each utterance.", folder=True)
+@output_option(
+    "DIR", "The folder for hyp.txt, weights.json and a lattice per utterance.", folder=True
+)
 @workers_options
 def command(source: str, output: str, workers: Workers, **given: Any) -> None:
-    """Decode a CTC model's posteriors, or speech, with a language model.
+    """Decode CTC posteriors, or speech, with a language model.
 
     POSTERIORS is an .npz file keyed by utterance, a folder of .npy files, or a Kaldi table
     (ark:FILE, scp:FILE). SPEECH is a Kaldi data folder, a lhotse, NeMo or CSV manifest, or audio

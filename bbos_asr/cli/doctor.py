@@ -10,9 +10,10 @@ from bbos_asr.io.files import cache_dir
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS), metavar="[PART]...")
 def command(parts: tuple[str, ...]) -> None:
-    """Report which extras, language data and k2 are present, and how to get the rest.
+    """Report what is installed, and how to get the rest.
 
-    It fails if something is broken, or if a PART that you name is missing.
+    It checks the extras, k2 and the language data. It fails if something is broken, or if a PART
+    that you name is missing.
 
     \b
     Example:

@@ -19,10 +19,13 @@ from bbos_asr.download import ITEMS, SOURCES, download
     type=click.Choice(SOURCES),
     envvar="BBOS_ASR_DATA_SOURCE",
     show_envvar=True,
-    help="Fetch the parser and corpora from this source alone.  [default: each in turn]",
+    help="Fetch the parser and corpora only from spaCy's and NLTK's own servers (`makers`), or "
+    "only from conda-forge.  [default: try both]",
 )
 def command(items: tuple[str, ...], models: tuple[str, ...], source: str | None) -> None:
-    """Fetch the language data that is missing, or only the items and models named.
+    """Fetch language data and Hugging Face models.
+
+    If you name no item and no model, it fetches all the items that are missing:
 
     \b
     parser   spaCy's en_core_web_sm

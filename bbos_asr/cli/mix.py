@@ -11,9 +11,13 @@ from bbos_asr.cli.train._options import model_output
 @click.option(
     "--dev", type=INPUT_TEXT, help="Text to tune the weights on, which no model was trained on."
 )
-@click.option("--weights", type=Numbers(), help="One weight a model. They are scaled to sum to 1.")
 @click.option(
-    "--optimiser", type=click.Choice(["em", "powell"]), help="How --dev tunes.  [default: em]"
+    "--weights", type=Numbers(), help="One weight per model. They are scaled to sum to 1."
+)
+@click.option(
+    "--optimiser",
+    type=click.Choice(["em", "powell"]),
+    help="How to tune the weights on --dev.  [default: em]",
 )
 @model_output
 def command(
@@ -25,7 +29,7 @@ def command(
 ) -> None:
     """Interpolate models, and print their weights.
 
-    The native store keeps the exact mixture. An ARPA file gets one merged model, which is exact
+    The native format keeps the exact mixture. An ARPA file gets one merged model, which is exact
     for the n-grams that it lists.
 
     \b

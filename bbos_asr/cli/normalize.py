@@ -16,9 +16,9 @@ from bbos_asr.cli._options import INPUT_TEXT, output_option
     "--language",
     type=click.Choice(["auto", "english", "other"]),
     default="auto",
-    help="Other languages than English only lose their case and punctuation.",
+    help="Text in other languages only loses its case and punctuation.",
 )
-@output_option("TEXT", "The text to write, one sentence a line.")
+@output_option("TEXT", "The text to write, one sentence per line.")
 def command(**options: Any) -> None:
     """Turn written prose into the words that are said.
 

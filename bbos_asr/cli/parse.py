@@ -6,9 +6,9 @@ from bbos_asr.cli._options import INPUT_FILE
 @click.command()
 @click.argument("model", type=INPUT_FILE)
 @click.argument("sentences", nargs=-1, metavar="[SENTENCE]...")
-@click.option("--text", type=INPUT_FILE, help="A file of one sentence a line, in their place.")
+@click.option("--text", type=INPUT_FILE, help="Read the sentences from this file, one per line.")
 def command(model: str, sentences: tuple[str, ...], text: str | None) -> None:
-    """Print each sentence's almost-parse.
+    """Print the SuperARV tags that a model gives a sentence.
 
     MODEL is a SuperARV model, or a mixture that holds one. Each word gets a line with its
     category, features and roles. An arrow points to the side where its governor (G) or a

@@ -18,7 +18,7 @@ from bbos_asr.text.normalizer import Normalize
 @click.option(
     "--oovs-as-unk",
     is_flag=True,
-    help="In the details, an unknown word gets all of <unk>'s probability, as in KenLM.",
+    help="With --detail, give an OOV word all of <unk>'s probability, as KenLM does.",
 )
 @normalize_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

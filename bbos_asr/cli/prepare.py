@@ -12,7 +12,7 @@ COUNT = click.IntRange(min=1)
 
 @click.group()
 def command() -> None:
-    """Turn a corpus into lhotse manifests, Kaldi data folders and text.
+    """Turn a corpus into manifests, Kaldi data folders and text.
 
     \b
     Example:
@@ -21,8 +21,8 @@ def command() -> None:
 
 
 @command.command()
-@output_option("DIR", "Gets lm/, dev/ and test/.", folder=True)
-@click.option("--stories", type=COUNT, help="Use only so many stories.  [default: all]")
+@output_option("DIR", "The folder for lm/, dev/ and test/.", folder=True)
+@click.option("--stories", type=COUNT, help="Use only this many stories.  [default: all]")
 @click.option("--spoken-words", type=COUNT, default=2000, help="Words spoken in each set.")
 @click.option("--dev-words", type=COUNT, help="Speak no more words than this in dev.")
 @click.option("--vocab-size", type=COUNT, default=20_000, help="Words in the vocabulary.")
@@ -42,7 +42,7 @@ def demo(output: str, **sizes: Any) -> None:
 @click.argument("folders", nargs=-1, type=FOLDER)
 @click.option("--wsj0", type=FOLDER, help="The folder of the WSJ0 discs (LDC93S6).")
 @click.option("--wsj1", type=FOLDER, help="The folder of the WSJ1 discs (LDC94S13).")
-@output_option("DIR", "Gets a folder for each set, and lm/.", folder=True)
+@output_option("DIR", "The folder for lm/ and a subfolder per set.", folder=True)
 @click.option("--sets", metavar="SET,...", help="The sets to prepare.  [default: Kaldi's eight]")
 @click.option(
     "--text",
@@ -53,7 +53,8 @@ def demo(output: str, **sizes: Any) -> None:
 @click.option(
     "--word-list",
     default="wlist20o",
-    help="The discs' list that is the vocabulary, or `commonest` for the text's 20,000 commonest.",
+    help="The word list on the discs to use as the vocabulary, or `commonest` for the text's "
+    "20,000 commonest words.",
 )
 @click.option(
     "--check-counts/--no-check-counts",
@@ -93,7 +94,9 @@ def wsj(
 
 @command.command()
 @click.argument("folder", type=FOLDER)
-@output_option("DIR", "Gets the manifests and a checked copy of the folder.", folder=True)
+@output_option(
+    "DIR", "The folder for lhotse manifests and a checked copy of the Kaldi files.", folder=True
+)
 def kaldi(folder: str, output: str) -> None:
     """A Kaldi data folder. Commands in its wav.scp are run, as Kaldi would.
 
@@ -108,7 +111,7 @@ def kaldi(folder: str, output: str) -> None:
 
 @command.command()
 @click.argument("manifests", type=click.Path(exists=True))
-@output_option("DIR", "Gets the manifests and a Kaldi data folder.", folder=True)
+@output_option("DIR", "The folder for the manifests and Kaldi's data files.", folder=True)
 def lhotse(manifests: str, output: str) -> None:
     """Lhotse cuts, or recordings and supervisions: either file, or their folder.
 
@@ -123,7 +126,7 @@ def lhotse(manifests: str, output: str) -> None:
 
 @command.command()
 @click.argument("file", type=click.Path(exists=True))
-@output_option("DIR", "Gets lhotse manifests and a Kaldi data folder.", folder=True)
+@output_option("DIR", "The folder for lhotse manifests and Kaldi's data files.", folder=True)
 def manifest(file: str, output: str) -> None:
     """A NeMo, CSV or TSV manifest of audio files, or what `prepare lhotse` reads.
 
@@ -138,7 +141,7 @@ def manifest(file: str, output: str) -> None:
 
 @command.command()
 @click.argument("transcripts", type=INPUT_FILE)
-@output_option("TEXT", "The text to write, one sentence a line.")
+@output_option("TEXT", "The text to write, one sentence per line.")
 def text(transcripts: str, output: str) -> None:
     """The sentences of a Kaldi text file, or of other transcripts, without their ids.
 
@@ -153,9 +156,13 @@ def text(transcripts: str, output: str) -> None:
 
 @command.command("train-text")
 @click.argument("text", type=INPUT_TEXT)
-@click.option("--vocab", type=INPUT_FILE, help="The words whose case and spelling prose follows.")
-@click.option("--dev", type=INPUT_TEXT, help="Without --vocab, the text whose case it follows.")
-@output_option("TEXT", "The text to write, one sentence a line.")
+@click.option(
+    "--vocab", type=INPUT_FILE, help="Convert prose to the case and spelling of these words."
+)
+@click.option(
+    "--dev", type=INPUT_TEXT, help="Without --vocab, convert prose to the case of this text."
+)
+@output_option("TEXT", "The text to write, one sentence per line.")
 def train_text(text: str, vocab: str | None, dev: str | None, output: str) -> None:
     """A text as `train` reads it: prose in spoken form, and plain text as it is.
 
@@ -175,7 +182,7 @@ def train_text(text: str, vocab: str | None, dev: str | None, output: str) -> No
 
 @command.command()
 @click.argument("text", type=INPUT_TEXT)
-@output_option("FILE", "The vocabulary to write, one word a line.")
+@output_option("FILE", "The vocabulary to write, one word per line.")
 @click.option("--size", type=COUNT, default=20_000, help="How many words to keep.")
 def vocab(text: str, output: str, size: int) -> None:
     """The commonest words of a text.

@@ -9,9 +9,11 @@ from bbos_asr.cli.train._options import model_output
 @click.option(
     "--threshold",
     type=float,
-    help="Drop an n-gram whose loss raises perplexity by a smaller share, such as 1e-7.",
+    help="Drop each n-gram whose loss raises perplexity by less than this fraction, such as 1e-7.",
 )
-@click.option("--max-ngrams", type=click.IntRange(min=1), help="Keep this many, of all orders.")
+@click.option(
+    "--max-ngrams", type=click.IntRange(min=1), help="Keep this many n-grams, counting all orders."
+)
 @model_output
 def command(model: str, threshold: float | None, max_ngrams: int | None, output: str) -> None:
     """Shrink a model by relative entropy.

@@ -24,7 +24,9 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 
 @click.command()
 @click.argument("source", metavar="INPUT")
-@click.option("--lm", "lms", multiple=True, type=FILE, help="A new model. May be repeated.")
+@click.option(
+    "--lm", "lms", multiple=True, type=FILE, help="The new language model. May be repeated."
+)
 @click.option(
     "--neural-lm",
     metavar="NAME|DIR",
@@ -33,17 +35,27 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 @click.option(
     "--neural-nbest",
     type=click.IntRange(min=1),
-    help="How many hypotheses it scores, and keeps.  [default: a whole list; 30 of a lattice]",
+    help="How many hypotheses --neural-lm scores and keeps.  "
+    "[default: all of a list, or 30 from a lattice]",
 )
-@click.option("--old-lm", type=FILE, help="The first pass's ARPA file or G.fst, to take out.")
+@click.option(
+    "--old-lm",
+    type=FILE,
+    help="The ARPA file or G.fst that decoded the input. Its costs are taken out.",
+)
 @click.option("--trust-old-lm", is_flag=True, help="Do not test that --old-lm fits the lattices.")
 @click.option(
     "--graph-costs",
     type=click.Choice(["keep", "drop"]),
-    help="Keep or drop the graph costs whole, if there is no --old-lm.",
+    help="Without --old-lm, keep the graph costs as they are, or discard them.",
 )
 @lattice.words_option
-@click.option("--engine", type=click.Choice(["native", "k2"]), default="native")
+@click.option(
+    "--engine",
+    type=click.Choice(["native", "k2"]),
+    default="native",
+    help="What runs the search. Both give the same result.",
+)
 @click.option("--device", default="cpu", help="Where k2 and --neural-lm run, such as cuda:0.")
 @normalize_option
 @lattice.system_option
@@ -52,54 +64,76 @@ def _check_grid_options(given: dict[str, Any]) -> None:
 @lattice.column_weights_option
 @lattice.weights_option
 @lattice.phrases_option
-@click.option("--tune", metavar="DEV_INPUT", help="Tune the weights that are not given on this.")
+@click.option(
+    "--tune",
+    metavar="DEV_INPUT",
+    help="Dev lattices or lists, on which to tune the weights that you do not set.",
+)
 @click.option(
     "--tune-ref",
     type=REFERENCES,
-    help="The references of DEV_INPUT, or without --tune those of INPUT, to cross-validate on it.",
+    help="The references of DEV_INPUT. Without --tune, give those of INPUT to cross-validate "
+    "on it.",
 )
 @click.option(
     "--tune-by",
     type=click.Choice(["search", "grid"]),
-    help="Search all weights at any scale, or try only the grid's points.  [default: search]",
+    help="Search for all the weights, or try only the grid of LM weights and word penalties.  "
+    "[default: search]",
 )
 @click.option("--grid", is_flag=True, help="Write penalty_P/LMWT.txt for each point of the grid.")
-@click.option("--grid-weights", type=Numbers(), help="[default: 7,8,...,17]")
-@click.option("--grid-penalties", type=Numbers(), help="[default: 0,0.5,1]")
+@click.option(
+    "--grid-weights", type=Numbers(), help="The grid's LM weights.  [default: 7,8,...,17]"
+)
+@click.option(
+    "--grid-penalties", type=Numbers(), help="The grid's word penalties.  [default: 0,0.5,1]"
+)
 @click.option("-n", "nbest", type=click.IntRange(min=1), help="Write the N best to nbest.tsv.")
 @click.option(
     "--splice/--no-splice",
     default=None,
-    help="Combine the edits in a list.  [default: as --tune finds, for end-to-end lists]",
+    help="Build each result from parts of several hypotheses in its list.  "
+    "[default: if it helps in tuning an end-to-end system's lists]",
 )
-@click.option("--mbr", is_flag=True, help="Choose the hypotheses of least Bayes risk.")
+@click.option("--mbr", is_flag=True, help="Choose the hypotheses of minimum Bayes risk.")
 @lattice.ctm_option
 @lattice.frame_shift_option
 @click.option(
-    "--oracle", type=REFERENCES, metavar="REF", help="Write the closest paths to oracle.txt."
+    "--oracle",
+    type=REFERENCES,
+    metavar="REF",
+    help="Write the paths closest to these references to oracle.txt.",
 )
 @click.option("--no-lattices", is_flag=True, help="Do not write the rescored lattices or lists.")
 @click.option(
     "--beam",
     type=click.FloatRange(min=0, min_open=True),
-    help="Prune at this many nats.  [default: only for models that cannot be expanded exactly]",
+    help="Drop paths that are this many nats worse than the best.  "
+    "[default: no beam for n-grams, and 6 for other models]",
 )
-@click.option("--max-arcs", type=click.IntRange(min=1), help="Prune a lattice past this much work.")
+@click.option(
+    "--max-arcs",
+    type=click.IntRange(min=1),
+    help="Prune a lattice once it has grown to this many arcs.  "
+    "[default: 2000000 for n-grams, and 200000 for other models]",
+)
 @click.option(
     "--unk-cost",
     type=click.FloatRange(0, 1e6),
-    help="The nats that a model with no unknown word charges for one.  [default: refuse it]",
+    help="The cost of an OOV word, in nats, under a model that has no <unk>.  "
+    "[default: drop its paths]",
 )
 @click.option("--refuse-oov", is_flag=True, help="Drop the paths through words that --lm lacks.")
 @output_option(
-    "DIR", "Gets hyp.txt, the rescored lattices or lists, and weights.json.", folder=True
+    "DIR", "The folder for hyp.txt, weights.json and the rescored lattices or lists.", folder=True
 )
 @workers_options
 def command(source: str, output: str, workers: Workers, **given: Any) -> None:
     """Rescore lattices or N-best lists with new language models.
 
     INPUT is a Kaldi archive or decode folder, SLF files, a k2 .pt file, an ESPnet inference
-    folder or an N-best table. Without --lm, the result is the first pass's own best paths.
+    folder, or N-best lists as a table or JSON. Without --lm or --neural-lm, the result is the
+    first pass's own best paths.
 
     \b
     Example:

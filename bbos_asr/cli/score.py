@@ -28,7 +28,7 @@ FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
     "--normalize",
     type=click.Choice(["auto", "english", "basic", "none"]),
     default="auto",
-    help="`english` is the Open ASR Leaderboard's normalising, and `basic` drops case and "
+    help="`english` normalises as the Open ASR Leaderboard does, and `basic` drops case and "
     "punctuation. `auto` uses one of them if any file is formatted prose.",
 )
 @click.option(
@@ -47,16 +47,19 @@ FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
 @click.option(
     "--aligner",
     type=click.Choice(["kaldi", "sclite"]),
-    help="Whose costs and ties to follow.  [default: sclite for an stm, and else kaldi]",
+    help="Align words as this tool does.  "
+    "[default: sclite for an stm reference, and otherwise kaldi]",
 )
 @click.option(
     "--filter", type=click.Choice(["none", "wsj"]), default="none", help="Kaldi's WSJ text filter."
 )
 @click.option(
-    "--ignore-case/--keep-case", default=None, help="[default: kaldi keeps it, sclite ignores it]"
+    "--ignore-case/--keep-case",
+    default=None,
+    help="Whether to ignore letter case.  [default: kaldi keeps it, sclite ignores it]",
 )
 @click.option(
-    "--phrases", type=INPUT_FILE, help="Names and phrases, one a line, to count the recall of."
+    "--phrases", type=INPUT_FILE, help="Count the recall of these names and phrases, one per line."
 )
 @click.option("--name", "names", multiple=True, help="A row's name: give one for each HYP.")
 @click.option(
@@ -67,7 +70,9 @@ FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
     help="A row's perplexity, as saved from `ppl --json`. Repeat it for other rows.",
 )
 @click.option("--baseline", metavar="NAME", help="The row to test against.  [default: the first]")
-@click.option("--note", "notes", multiple=True, help="A remark that stands in every format.")
+@click.option(
+    "--note", "notes", multiple=True, help="A remark to add to the output, in every format."
+)
 @click.option(
     "--format",
     type=click.Choice([*SUFFIXES.values(), "kaldi"]),
@@ -84,7 +89,11 @@ FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
     help=f"Save the table ({', '.join(SUFFIXES)}) or the report (.html). Can be repeated.",
 )
 @click.option("--details", metavar="DIR", help="Write Kaldi's wer_details files here.")
-@click.option("--utt2spk", type=INPUT_FILE, help="The speakers.  [default: utt2spk beside REF]")
+@click.option(
+    "--utt2spk",
+    type=INPUT_FILE,
+    help="The speaker of each utterance.  [default: from REF, the utt2spk beside it, or the ids]",
+)
 def command(
     reference: str,
     hypotheses: tuple[str, ...],
@@ -106,7 +115,7 @@ def command(
     details: str | None,
     utt2spk: str | None,
 ) -> None:
-    """Count word errors, and test whether the systems really differ.
+    """Count word errors, and test whether systems really differ.
 
     REF and each HYP are Kaldi text, parallel lines, a folder with a file for each recording, trn,
     stm, ctm, or a lhotse, NeMo, CSV or TSV manifest. A file that holds both sides, as icefall's

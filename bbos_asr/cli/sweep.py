@@ -18,14 +18,22 @@ FILE = click.Path(exists=True, dir_okay=False)
 @shared.optimiser_option
 @click.option("--lattices", metavar="INPUT", help="For Table II: the test lattices or lists.")
 @click.option("--ref", type=FILE, help="Their references.")
-@click.option("--tune", metavar="DEV_INPUT", help="The lattices or lists that choose each row.")
-@click.option("--tune-ref", type=FILE, help="Their references.")
-@click.option("--old-lm", type=FILE, help="The first pass's ARPA file or G.fst, to take out.")
 @click.option(
-    "--graph-costs", type=click.Choice(["keep", "drop"]), help="Where there is no --old-lm."
+    "--tune", metavar="DEV_INPUT", help="The dev lattices or lists, on which each row is tuned."
+)
+@click.option("--tune-ref", type=FILE, help="Their references.")
+@click.option(
+    "--old-lm",
+    type=FILE,
+    help="The ARPA file or G.fst that decoded the input. Its costs are taken out.",
+)
+@click.option(
+    "--graph-costs",
+    type=click.Choice(["keep", "drop"]),
+    help="Without --old-lm, keep the graph costs as they are, or discard them.",
 )
 @words_option
-@output_option("DIR", "Gets the tables, every mixture's figures and a plot.", folder=True)
+@output_option("DIR", "The folder for the tables, every mixture's figures and a plot.", folder=True)
 def command(**options: Any) -> None:
     """Try every subset of BBOS bins under every graph metric.
 

@@ -135,7 +135,7 @@ class LanguageModel(ABC):
 
     def to_fields(self) -> Fields:
         """What the native store keeps of the model."""
-        raise InputError(f"a {type(self).__name__} cannot be kept in the native store.")
+        raise InputError(f"a {type(self).__name__} cannot be saved in the native format.")
 
     @classmethod
     def from_fields(cls, fields: Fields) -> LanguageModel:

@@ -21,12 +21,14 @@ from bbos_asr.cli._options import (
 )
 
 model_output = output_option(
-    "MODEL", "ARPA if it ends in .arpa or .arpa.gz, and otherwise the native store."
+    "MODEL",
+    "The model to write: .arpa or .arpa.gz for ARPA, .fst or .pt for a grammar, and any "
+    "other name for the native format.",
 )
 
 
 dev_option = click.option(
-    "--dev", type=INPUT_TEXT, help="Text to tune on.  [default: some documents of TEXT]"
+    "--dev", type=INPUT_TEXT, help="Text to tune on.  [default: a part of TEXT is held out]"
 )
 
 
@@ -40,7 +42,8 @@ def vocabulary_option(command: Command) -> Command:
     @click.option(
         "--vocab",
         type=INPUT_FILE,
-        help="The words to model: a list, words.txt, lexicon or ARPA file.  [default: TEXT's]",
+        help="The words to model: a list, words.txt, lexicon or ARPA file.  "
+        "[default: all the words of TEXT]",
     )
     @functools.wraps(command)
     def with_vocabulary(*args: Any, vocab: str | None, **kwargs: Any) -> Any:
@@ -73,7 +76,7 @@ def ngram_options(command: Command) -> Command:
             default="2G",
             metavar="SIZE",
             callback=size_in_bytes,
-            help="The cap on memory. Beyond it, arrays go to files in TMPDIR.",
+            help="The most memory to use. What does not fit goes to files in TMPDIR.",
         ),
         click.option(
             "--counts", is_flag=True, help="TEXT holds n-gram counts, whole or fractional."
@@ -83,7 +86,8 @@ def ngram_options(command: Command) -> Command:
             type=Numbers(),
             default=(),
             show_default=False,
-            help="Drop rarer n-grams of order 1, 2, ...; for example 1,1,2.",
+            help="Drop n-grams that occur less often than this, with one number per "
+            "order, as in 1,1,2.",
         ),
         click.option(
             "--vocab-size",

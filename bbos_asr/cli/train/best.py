@@ -22,7 +22,8 @@ from bbos_asr.cli.train._options import (
     "max_bytes",
     metavar="SIZE",
     callback=size_in_bytes,
-    help="The most that the file may take, such as 20M.  [default: 64M × √(millions of words)]",
+    help="The largest size of the file, such as 20M.  "
+    "[default: 64M, times √(millions of words) above a million]",
 )
 @vocabulary_option
 @normalize_option
@@ -30,9 +31,10 @@ from bbos_asr.cli.train._options import (
 @workers_options
 @model_output
 def command(output: str, **options: Any) -> None:
-    """The strongest model there is here. It prints each component's size and worth.
+    """The strongest model: a small neural network times n-gram counts.
 
-    TEXT is CoNLL-U, or plain text, which is annotated first if it is English.
+    TEXT is CoNLL-U, or plain text, which is annotated first if it is English. Training prints
+    each component's size, and the dev perplexity without it.
 
     \b
     Example:

@@ -12,7 +12,8 @@ from bbos_asr.cli.train._options import ngram_options, train_and_save
 def command(**options: Any) -> None:
     """An interpolated, modified Kneser-Ney n-gram.
 
-    TEXT has one sentence a line, plain or compressed; - is standard input.
+    TEXT has one sentence per line, or is formatted prose or a manifest. It may be compressed, and
+    - is standard input.
 
     \b
     Example:

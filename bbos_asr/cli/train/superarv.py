@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     "--min-tag-count",
     type=click.IntRange(min=1),
     default=50,
-    help="A rarer tag backs off to a coarser one.",
+    help="A tag that occurs less often is replaced by a coarser one.",
 )
 @click.option(
     "--tag-chain",

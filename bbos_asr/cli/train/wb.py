@@ -15,7 +15,8 @@ from bbos_asr.cli.train._options import ngram_options, train_and_save
 def command(**options: Any) -> None:
     """A Witten-Bell n-gram.
 
-    TEXT has one sentence a line, plain or compressed; - is standard input.
+    TEXT has one sentence per line, or is formatted prose or a manifest. It may be compressed, and
+    - is standard input.
 
     \b
     Example:

@@ -114,7 +114,7 @@ class _Encoder:
             kind = kinds.get(f"{type(value).__module__}.{type(value).__name__}")
             if kind is None:
                 raise InputError(
-                    f"the native store knows no {type(value).__name__}, so it could not be opened "
+                    f"the native format knows no {type(value).__name__}, so it could not be opened "
                     "again. Save it as ARPA or as a grammar, or add its kind to the store."
                 )
             return {"$model": kind, **fields}
