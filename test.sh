@@ -25,15 +25,6 @@ check_shell_scripts() {
     -exec shellcheck -x .ci/run .ci/python313 {} +
 }
 
-# The annotations are written against the type stubs of NumPy 1, and those of NumPy 2 differ.
-check_types() {
-  if [ -z "${CI:-}" ] && ! python -c 'import numpy; exit(numpy.__version__ >= "2")'; then
-    echo "Types are checked under NumPy 1 only, which Python 3.11 on x86-64 Linux gets." >&2
-    return
-  fi
-  mypy
-}
-
 # Every check runs, so that one run shows all that is wrong.
 failed=()
 check() {
@@ -42,7 +33,7 @@ check() {
 }
 check ruff check .
 check ruff format --check .
-check check_types
+check mypy
 check check_shell_scripts
 check pytest -n 2 --dist loadfile -ra "$@"
 

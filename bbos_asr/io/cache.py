@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from zipfile import BadZipFile
 
 import numpy as np
@@ -55,7 +55,7 @@ def keep(path: Path, arrays: Arrays) -> None:
     """Write arrays into the cache. One that is full or read-only does not stop the job."""
     try:
         with write_bytes(path) as stream:
-            np.savez(stream, **arrays)
+            np.savez(stream, **cast(dict[str, Any], arrays))
     except (OSError, BbosError) as error:
         if cache_dir() not in _unusable:
             _unusable.add(cache_dir())

@@ -107,7 +107,7 @@ def perplexity(model: LanguageModel, text: Text) -> Perplexity:
     """Score a file of one sentence a line, or a list of sentences."""
     tokens = read_on(text, model.vocabulary).tokens
 
-    def totals(batch: Ints) -> list[float]:
+    def totals(batch: Ints) -> list[Any]:
         log10_probs = model.score_batch(batch)
         of_oovs = log10_probs[batch == UNK]
         impossible = np.count_nonzero(of_oovs <= IMPOSSIBLE_LOG10_PROB)

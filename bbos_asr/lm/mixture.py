@@ -39,7 +39,7 @@ class Mixture(LanguageModel):
             raise InputError(f"there are {len(self.components)} models, so give as many weights.")
         if not np.isfinite(given).all() or given.min(initial=0) < 0 or given.sum() <= 0:
             raise InputError("mixture weights may not be negative, nor all zero.")
-        self.weights = given / given.sum()
+        self.weights: Floats = given / given.sum()
         self.vocabulary = _all_words([component.vocabulary for component in self.components])
         lengths = [component.history_words for component in self.components]
         self.history_words = None if None in lengths else max(filter(None, lengths), default=0)

@@ -53,7 +53,7 @@ class Sampling:
 
 def effective_samples(words: Integers) -> float:
     """Kish's count: fewer than there are, as far as some samples outweigh the others."""
-    shares = words / max(words.sum(), 1)
+    shares = words / max(int(words.sum()), 1)
     return float(1 / (shares @ shares)) if words.any() else 0.0
 
 

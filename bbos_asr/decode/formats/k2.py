@@ -108,7 +108,7 @@ def _unsorted(tensors: Mapping[str, Any], ids: Sequence[str] | None, name: str) 
         on_first_piece(first_frame, np.int64),
     )
     source, target, start = numbered_nodes(count, owners(first_arc), rows[:, 0], rows[:, 1])
-    size = 1 + max(nodes.max(initial=0) for nodes in (source, target, start))
+    size = 1 + max(int(nodes.max(initial=0)) for nodes in (source, target, start))
     ends = split_arcs(source, target, pieces, size)
     return UnsortedLattices([utterance_id(each) for each in ids], start, *ends, arcs, alignment)
 

@@ -58,7 +58,7 @@ def parse_binary(ids: list[str], lattices: list[BinaryLattice]) -> UnsortedLatti
             ACOUSTIC: pairs[:, 1].astype(np.float64),
             GRAPH: pairs[:, 0].astype(np.float64),
         }
-    start = first_node[:-1] + [max(lattice.start, 0) for lattice in lattices]
+    start = first_node[:-1] + np.array([max(lattice.start, 0) for lattice in lattices])
     arcs = Arcs(table[_LABEL], costs, table[_FRAMES], table[_FIRST_FRAME])
     return UnsortedLattices(ids, start, table[_SOURCE], table[_TARGET], arcs, cells)
 

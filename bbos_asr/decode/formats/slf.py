@@ -149,7 +149,8 @@ class _File:
 
         source, target = (place(self.column(name, self.links)[0].naturals()) for name in "SE")
         self._check((source >= 0) & (target >= 0), self.links, "`S=` and `E=` must name nodes")
-        start, end = np.setdiff1d(source, target), np.setdiff1d(target, source)
+        start: Ints = np.setdiff1d(source, target)
+        end: Ints = np.setdiff1d(target, source)
         if not len(self.links):
             start = end = np.arange(len(self.nodes))
         if "start" in self.header:

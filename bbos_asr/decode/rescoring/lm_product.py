@@ -102,7 +102,7 @@ class LmProduct:
         handles, weighted = self._states[states], np.zeros(len(words))
         for k, (scorer, pricing) in enumerate(zip(self._scorers, self._pricings, strict=True)):
             read, own_handles, own_words = _queries(pricing.word_ids, words, handles, k)
-            log10_probs = np.empty(0)
+            log10_probs: Floats = np.empty(0)
             if len(read):
                 log10_probs, handles[read, k] = scorer.advance(own_handles, own_words)
             cost = np.empty(len(words))

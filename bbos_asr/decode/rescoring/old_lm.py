@@ -90,7 +90,7 @@ class TakeOutOldLm(ModelStage):
     def _unreplaced(self, words: Sequence[str]) -> Mask | None:
         """The fillers that keep their costs, if there are any."""
         is_unreplaced = fillers(words)
-        for i in np.flatnonzero(is_unreplaced):
+        for i in np.flatnonzero(is_unreplaced).tolist():
             is_unreplaced[i] = not any(words[i] in vocabulary for vocabulary in self.successors)
         return is_unreplaced if is_unreplaced.any() else None
 

@@ -74,7 +74,7 @@ class Decoded:
         if self.are_lists:
             return [self._entries.errors_at(at.lm_weight * self.multipliers(at)) for at in points]
 
-        def of_batch(index: int) -> tuple[Ints, Floats]:
+        def of_batch(index: int) -> tuple[Floats, Floats]:
             batch = self.batches[index]
             costs = (point.cost(batch.arcs) for point in points)
             found = [best_paths(batch, c) if n == 1 else nbest_paths(batch, c, n) for c in costs]

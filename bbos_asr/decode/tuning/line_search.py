@@ -84,7 +84,7 @@ def minimise(pool: Pool, factors: Floats, basis: Floats, seed: int) -> tuple[Flo
     best, fewest = _along(pool, factors, np.zeros_like(factors))
     reach = pool.spread(np.zeros_like(factors), 1.0)
     for restart in range(1 + _RESTARTS * (len(directions.basis) > 1)):
-        point = best + reach * directions.drawn() * (restart > 0) / 2
+        point: Floats = best + reach * directions.drawn() * (restart > 0) / 2
         if not _LM_WEIGHT_RANGE[0] < point[0] < _LM_WEIGHT_RANGE[1]:
             point = best
         errors: int | None = None
@@ -119,7 +119,7 @@ def off_plateau(pool: Pool, factors: Floats, direction: Floats) -> Floats:
     """
     cost, slope = pool.cost(factors), pool.features @ direction
     _, steps, _ = _switches(pool.first, pool.errors, cost, slope, -_FAR, 1.0)
-    nearest = steps.min(initial=np.inf)
+    nearest = float(steps.min(initial=np.inf))
     return factors if nearest <= 0 else factors + min(_NEAR_THE_EDGE * nearest, 1.0) * direction
 
 

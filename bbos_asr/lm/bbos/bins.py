@@ -127,7 +127,8 @@ class BinBuilder:
         for part in contexts:
             np.maximum.at(self._largest_count, part.term, part.tokens)
         self._received = np.zeros(len(relatives))
-        self._blocks = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))]
+        no_words = np.zeros(0, np.int32)
+        self._blocks: list[tuple[Ints, Ints, Floats]] = [(no_words, no_words, np.zeros(0))]
         self._size, self._floor = 0, 0.0
 
     def add(self, pairs: Pairs, weight: Floats) -> None:

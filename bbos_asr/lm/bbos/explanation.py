@@ -141,7 +141,7 @@ def _bin_rows(
                 "relative_count": int(relatives.form_counts[found].sum()),
                 "count": float(counts.sum()),
                 "main_relatives": ", ".join(main),
-                "relatives": [_spelling(relatives, term) for term in found],
+                "relatives": [_spelling(relatives, term) for term in found.tolist()],
             }
         )
     return rows

@@ -140,7 +140,8 @@ def _untrained(
         return random.normal(0, gain / math.sqrt(shapes[name][0]), shapes[name]).astype(np.float32)
 
     # Unseen words together are as common as those seen once (Good 1953), and none is commoner.
-    share_of_unseen = max(np.count_nonzero(counts == 1), 1) / max(np.count_nonzero(counts == 0), 1)
+    unseen, seen_once = (int(np.count_nonzero(counts == times)) for times in (0, 1))
+    share_of_unseen = max(seen_once, 1) / max(unseen, 1)
     frequency = counts + min(share_of_unseen, _UNSEEN_COUNT)
     frequency[UNK] += counts[UNK] == 0  # it then costs about what it does under Kneser-Ney
     of_class = np.add.reduceat(frequency[partition.members], partition.first_member[:-1])

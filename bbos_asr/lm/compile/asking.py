@@ -26,7 +26,7 @@ def log10_probs_after(
     """
     first = offsets(sizes)
     starts = first.searchsorted(np.arange(0, len(words), _WORDS_PER_BATCH))
-    edges = np.union1d(starts, [len(sizes)])
+    edges = np.union1d(starts, [len(sizes)]).tolist()
 
     def ask(rows: tuple[int, int]) -> Floats:
         scorer, (start, stop) = model.scorer(), rows

@@ -114,7 +114,7 @@ def _grown_grammar(model: LanguageModel, seen: Trie, max_arcs: int | None) -> Gr
     """Grow more arcs than there is room for, and prune them."""
     # A trigram's grammar has an arc for each n-gram, and a back-off arc for each history.
     histories, ngrams = seen.nodes_of(min(seen.order, 3))
-    backoff_arcs = np.count_nonzero(np.diff(seen.first_child[: histories + 1]))
+    backoff_arcs = int(np.count_nonzero(np.diff(seen.first_child[: histories + 1])))
     max_arcs = max_arcs or _default_size(ngrams + backoff_arcs)
     proposals = [int(share * max_arcs) for share in _PROPOSALS_BY_LEVEL[: 2 * (seen.order - 1)]]
     tree = prune_tree(*grow_tree(model, seen, proposals, _LEAST_USES / max_arcs), max_arcs)

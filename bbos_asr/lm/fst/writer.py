@@ -65,7 +65,7 @@ def write_k2(grammar: Grammar, symbols: Symbols, path: StrPath, keep_backoff_sym
     labels, states = word_labels(grammar.vocabulary, symbols), len(grammar.backoff_state)
     digest = _digest(grammar, labels)
     backoff_label = _backoff_label(symbols) if keep_backoff_symbol else 0
-    final_label = labels[EOS] = max(labels.max(), backoff_label) + 1  # k2 sorts its -1 last
+    final_label = labels[EOS] = max(int(labels.max()), backoff_label) + 1  # k2 sorts its -1 last
     arcs = _labelled_arcs(grammar, 0, states, labels, backoff_label)
     by_label = np.empty_like(arcs.place)
     by_label[arcs.place] = np.arange(len(by_label))

@@ -239,7 +239,7 @@ def subset(trie: Trie, keep: Mask, workspace: Workspace | None = None) -> tuple[
     """The kept nodes and their old ids. `keep` holds all unigrams and each kept node's history."""
     workspace = workspace or Workspace()
     sizes = [np.count_nonzero(keep[slice(*trie.nodes_of(k))]) for k in range(trie.order + 1)]
-    first_node = np.cumsum([0, *sizes], dtype=np.int64)
+    first_node = np.cumsum([0, *map(int, sizes)], dtype=np.int64)
     word, suffix, old_node = (workspace.zeros(first_node[-1], np.int32) for _ in range(3))
     result = Trie(workspace.zeros(first_node[-2] + 1, np.int32), word, suffix, first_node)
     _copy_kept(trie, keep, result, old_node)

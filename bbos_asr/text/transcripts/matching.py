@@ -107,7 +107,7 @@ def _are_timed_segments(reference: Transcripts) -> bool:
 
 def _are_one_text(*sides: Transcripts) -> bool:
     """Whether one side has on a single line what the other breaks into several."""
-    lines = sorted(np.count_nonzero(side.word_keys.lengths) for side in sides)
+    lines = sorted(int(np.count_nonzero(side.word_keys.lengths)) for side in sides)
     return all(side.origin.format == "lines" for side in sides) and lines[0] == 1 < lines[-1]
 
 

@@ -77,7 +77,7 @@ class AcousticModel:
 
         def read(start: float, seconds: float) -> NDArray[np.float32]:
             span = given[round(start * rate) :][: round(seconds * rate)]
-            return span.astype(np.float32) / full_scale
+            return np.divide(span, full_scale, dtype=np.float32)
 
         return np.concatenate(list(self._pieces("the waveform", read, rate, len(given) / rate)))
 

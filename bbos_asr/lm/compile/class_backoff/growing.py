@@ -213,8 +213,10 @@ class _Grower:
             next_state=tree.next_state[shadowed],
             shadowed=shadowed,
         )
-        pairs = zip(tree, added, strict=True)
-        self.tree = StateTree(*(np.concatenate([old, new], dtype=old.dtype) for old, new in pairs))
+        self.tree = StateTree._make(
+            np.concatenate([old, new], dtype=old.dtype)
+            for old, new in zip(tree, added, strict=True)
+        )
         self._first_state.append(len(self.tree.parent))
         by_cost = sort_by_cost(state, word, np.log10(probs.clip(TINY)))
         self._by_cost = WordsByCost(*map(np.append, self._by_cost, by_cost))

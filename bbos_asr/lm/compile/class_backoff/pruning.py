@@ -107,7 +107,7 @@ def _choose(tree: StateTree, counts: _Counts, price: float) -> _Choice:
     exposure = exposures(tree, counts.visits)
     _weigh(tree, counts.uses.copy(), exposure, price, keep_state, keep_arc)
     _drop_unreachable(tree, keep_state, keep_arc)
-    size = np.count_nonzero(keep_arc) + np.count_nonzero(keep_state)
+    size = int(np.count_nonzero(keep_arc) + np.count_nonzero(keep_state))
     return _Choice(keep_state, keep_arc, size - 2)  # the root has no back-off arc, and <s> no arc
 
 
