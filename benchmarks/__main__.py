@@ -72,16 +72,14 @@ def results_table(records: Sequence[Row], load: float) -> Table:
 def plot(records: Sequence[Row], path: Path) -> None:
     figure = require("matplotlib.figure", "ontology").Figure((10, 1 + 0.45 * len(records)))
     axes, places = figure.subplots(), range(len(records))
-    ratios, targets = ([row[key] for row in records] for key in ("ratio", "target"))
-    colours = ["#d55e00" if row["met"] is False else "#0072b2" for row in records]
+    ratios = [row["ratio"] for row in records]
+    colours = ["#0072b2" if ratio >= 1 else "#d55e00" for ratio in ratios]
     axes.barh(places, [ratio - 1 for ratio in ratios], 0.6, left=1, color=colours)
     axes.secondary_yaxis("right").set_yticks(places, list(map(times, ratios)))
-    axes.plot(targets, places, "k|", markersize=18, markeredgewidth=2)
     axes.set_yticks(places, [f"{row['job']}\nagainst {row['peer']}" for row in records], fontsize=8)
-    axes.set_xlabel("times the peer's speed; a black mark is the target")
+    axes.set_xlabel("times the peer's speed")
     axes.set(xscale="log", ylim=(len(records) - 0.5, -0.5))
-    ends = [1, *ratios, *filter(None, targets)]
-    axes.set_xlim(min(ends) / 2, max(ends) * 2)
+    axes.set_xlim(min(1, *ratios) / 2, max(1, *ratios) * 2)
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.xaxis.set_minor_formatter("")
     axes.axvline(1, color="grey", linewidth=1)

@@ -120,6 +120,12 @@ def shell(template: str, *arguments: object) -> Command:
     return ["bash", "-o", "pipefail", "-ec", line]
 
 
+def without_cache(command: Command, cache: Path) -> Command:
+    """The command, with `cache` emptied as its cache, so that each run does all the work."""
+    template = "rm -rf {}; BBOS_ASR_CACHE={}" + " {}" * len(command)
+    return shell(template, cache, cache, *command)
+
+
 # A child inherits its parent's peak memory, so a small process starts the job and measures it.
 _METER = """
 import json, os, sys, time

@@ -14,7 +14,7 @@ import click
 from bbos_asr.decode import Lattices, read_lattices, write_lattices
 from bbos_asr.io.files import cache_dir, read_lines
 from benchmarks import ctc
-from benchmarks.harness import DATA, ROOT, Peer, Race, Workspace, bbos, python, run, shell
+from benchmarks.harness import DATA, ROOT, Peer, Race, Workspace, bbos, python, run, without_cache
 
 GPT2 = "openai-community/gpt2"
 LISTS = DATA / "nbest"
@@ -45,7 +45,7 @@ def scoring(work: Workspace) -> Race:
     ours = bbos("rescore", lists, "--neural-lm", GPT2, "-o", output)
     return Race(
         "GPT-2's scores for 144 lists of 10",
-        shell("rm -rf {}; BBOS_ASR_CACHE={}" + " {}" * len(ours), cache, cache, *ours),
+        without_cache(ours, cache),
         [
             Peer(
                 "a loop over batches",

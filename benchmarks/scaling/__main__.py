@@ -1,4 +1,4 @@
-"""Prints the growth tables of docs/results.md: `python -m benchmarks.scaling`."""
+"""Prints the growth tables of docs/growth.md: `python -m benchmarks.scaling`."""
 
 from __future__ import annotations
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchmarks.harness import Command, bbos
-from benchmarks.scaling.inputs import OLD_LM, TOKENS, WORDS, Inputs
+from benchmarks.harness import Command, bbos, without_cache
+from benchmarks.scaling.inputs import ACOUSTIC_MODEL, NEURAL_LM, OLD_LM, TOKENS, WORDS, Inputs
 
 
 def on_text(given: Inputs) -> Iterator[tuple[str, Command]]:
@@ -36,9 +36,16 @@ def on_speech(given: Inputs, usual: Inputs) -> Iterator[tuple[str, Command]]:
     kn, best = usual.work / "kn.arpa", usual.work / "best.lm"
     yield "prepare kaldi", bbos("prepare", "kaldi", given.speech, "-o", work / "data")
     yield "decode, pocketsphinx", bbos("decode", work / "data", "--lm", kn, "-o", work / "decoded")
+    wav2vec2 = bbos(
+        "decode", given.speech, "--acoustic-model", ACOUSTIC_MODEL, "-o", work / "heard"
+    )
+    yield "decode, wav2vec2", without_cache(wav2vec2, work / "cache")
     ctc = "decode", given.posteriors, "--tokens", TOKENS, "-o", work / "ctc"
     yield "decode CTC, greedy", bbos(*ctc)
     yield "decode CTC, trigram", bbos(*ctc, "--lm", kn)
+    yield "decode CTC, trigram, phrases", bbos(*ctc, "--lm", kn, "--phrases", given.phrases)
+    tune = "--tune", given.posteriors, "--tune-ref", given.posterior_references
+    yield "decode CTC, trigram, tuned", bbos(*ctc, "--lm", kn, *tune)
     yield "decode CTC, best", bbos(*ctc, "--lm", best)
     for to in ("kaldi-text", "slf", "k2", "nbest"):
         target = "--to", to, "-o", work / f"converted-{to}"
@@ -53,7 +60,12 @@ def on_speech(given: Inputs, usual: Inputs) -> Iterator[tuple[str, Command]]:
     lists, said = ("rescore", given.lists), given.list_references
     tune = "--tune", given.lists, "--tune-ref", said
     yield "rescore lists, trigram", bbos(*lists, "--lm", kn, "-o", work / "lists-kn")
+    folds = bbos(*lists, "--lm", kn, "--tune-ref", said, "-o", work / "out")
+    yield "rescore lists, trigram, cross-validated", folds
     yield "rescore lists, best, tuned", bbos(*lists, "--lm", best, *tune, "-o", work / "lists-best")
+    neural = bbos("rescore", given.few_lists, "--neural-lm", NEURAL_LM, "-o", work / "neural")
+    yield "rescore a few lists, DistilGPT2", without_cache(neural, work / "cache")
     score = "score", said, work / "lists-kn/hyp.txt", work / "lists-best/hyp.txt"
     yield "score, two systems", bbos(*score)
     yield "the same, with the report", bbos(*score, "-o", work / "report.html")
+    yield "score whole calls", bbos("score", *map(given.calls, ("reference", "amazon", "google")))

@@ -10,6 +10,7 @@ from bbos_asr import decode, lm
 from bbos_asr.annotate import read_conllu, write_conllu
 from bbos_asr.decode.rescoring.k2_engine import import_k2
 from bbos_asr.score.comparison import compare
+from bbos_asr.text.normalizing import normalize
 from bbos_asr.text.transcripts import read_transcripts
 from benchmarks.scaling.inputs import OLD_LM, TOKENS, WORDS, Inputs
 
@@ -21,6 +22,7 @@ def on_text(given: Inputs) -> Iterator[Call]:
     treebank = read_conllu(given.treebank)
     yield "read_conllu", lambda: read_conllu(given.treebank)
     yield "write_conllu", lambda: write_conllu(treebank, work / "copy.conllu")
+    yield "normalize", lambda: normalize(given.prose, work / "spoken.txt")
     yield "train_ngram", lambda: lm.train_ngram(sentences)
     yield "load_model, ARPA", lambda: lm.load_model(work / "kn.arpa")
     yield "load_model, best", lambda: lm.load_model(work / "best.lm")

@@ -7,19 +7,24 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from bbos_asr.decode import Lattices, read_lattices, write_lattices
 from bbos_asr.resources import nltk_corpus
+from bbos_asr.text.transcripts import read_transcripts
 from benchmarks.harness import DATA, Workspace
 
 LATTICES, LISTS, SPEECH = DATA / "lattices/librispeech", DATA / "nbest/test_other", DATA / "speech"
 WORDS, OLD_LM = LATTICES / "words.txt", LATTICES / "first-pass.arpa.gz"
 POSTERIORS, TOKENS = DATA / "earnings/test/posteriors.npz", DATA / "earnings/tokens.txt"
+CALLS = DATA / "earnings/calls"
+ACOUSTIC_MODEL, NEURAL_LM = "facebook/wav2vec2-base-960h", "distilbert/distilgpt2"
 SCALES = {"tiny": 0.01, "usual": 1, "tenfold": 10}
 _USUAL_SENTENCES, _DEV_SENTENCES, _USUAL_RECORDINGS = 16_000, 2000, 5
+_USUAL_PHRASES, _USUAL_NEURAL_LISTS = 1000, 20
 
 
 @cache
@@ -66,6 +71,23 @@ class Inputs:
         return self.work.cached("posteriors.npz", save)
 
     @property
+    def posterior_references(self) -> Path:
+        def lines() -> Iterator[str]:
+            said = read_transcripts(POSTERIORS.with_name("text"))
+            for copy, names in self._scaled(list(np.load(POSTERIORS))):
+                yield from (f"{copy}-{name} {' '.join(said[name])}" for name in names)
+
+        return self._lines("posteriors.ref", lines())
+
+    @property
+    def phrases(self) -> Path:
+        def lines() -> Iterator[str]:
+            last_words = dict.fromkeys(" ".join(line.split()[-2:]) for line in _glosses())
+            yield from islice(last_words, int(self.scale * _USUAL_PHRASES))
+
+        return self._lines("phrases.txt", lines())
+
+    @property
     def dev(self) -> Path:
         def lines() -> Iterator[str]:
             yield from _glosses()[: int(min(self.scale, 1) * _DEV_SENTENCES)]
@@ -100,6 +122,24 @@ class Inputs:
     @property
     def lists(self) -> Path:
         return self._recognised("lists.tsv", LISTS, "nbest")
+
+    @property
+    def few_lists(self) -> Path:
+        """For a pretrained LM. None is a copy, since it scores each distinct sentence once."""
+
+        def write(path: Path) -> None:
+            whole = Lattices.concatenate(list(read_lattices(LISTS)))
+            count = min(max(int(self.scale * _USUAL_NEURAL_LISTS), 1), len(whole))
+            write_lattices([whole.select(range(count))], path, "nbest")
+
+        return self.work.cached("few-lists.tsv", write)
+
+    def calls(self, system: str) -> Path:
+        """A folder of formatted transcripts, with one file for each whole call."""
+        for copy, paths in self._scaled(sorted((CALLS / system).iterdir())):
+            for path in paths:
+                self._lines(f"{system}/{copy}-{path.name}", iter(path.read_text().splitlines()))
+        return self.work / system
 
     @property
     def list_references(self) -> Path:
