@@ -65,6 +65,13 @@ def any_data(demo_data):
     return SHARED_DATA if SHARED_DATA.is_dir() else demo_data
 
 
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """An empty cache for one test, which leaves the user's cache alone."""
+    monkeypatch.setenv("BBOS_ASR_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
 @pytest.fixture(scope="session")
 def library():
     """`library("k2")` imports an optional library."""

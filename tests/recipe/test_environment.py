@@ -55,8 +55,7 @@ def test_only_a_first_run_says_that_it_is_compiling(tmp_path):
 
 
 @pytest.fixture
-def empty_cache(tmp_path, monkeypatch, library):
-    monkeypatch.setenv("BBOS_ASR_CACHE", str(tmp_path / "cache"))
+def empty_cache(own_cache, monkeypatch, library):
     monkeypatch.setattr(library("nltk").data, "path", [])
     monkeypatch.setattr(library("nltk"), "download", unreachable)
     monkeypatch.setenv("MAMBA_EXE", "false")

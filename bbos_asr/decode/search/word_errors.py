@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -15,8 +16,8 @@ def as_strings(first: Ints, words: Ints) -> list[str]:
     return [text[begin:end] for begin, end in pairwise(first.tolist())]
 
 
-def word_errors(said: list[str], heard: list[str]) -> Ints:
-    """The edit distance of each pair. An hour's speech takes a few milliseconds."""
+def word_errors(said: Sequence[Sequence[str]], heard: Sequence[Sequence[str]]) -> Ints:
+    """The edit distance of each pair of word lists, or faster, of strings from `as_strings`."""
     from rapidfuzz.distance import Levenshtein
     from rapidfuzz.process import cpdist
 

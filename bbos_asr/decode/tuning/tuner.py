@@ -43,13 +43,15 @@ def tune(
     fixed: Collection[str] = (),
     grid: Grid | None = None,
     mixed: Sequence[str] = (),
+    ceilings: Mapping[str, float] | None = None,
     may_splice: bool = False,
 ) -> Tuned:
     """Tune on rescored lattices or lists, by a search or else on the points of `grid`.
 
     `fixed` names what keeps its value in `start`: `lm_weight`, `word_penalty` or a column. The
-    weights of the columns in `mixed` keep their sum, since the LM weight scales them all. With
-    `may_splice`, lists are spliced if that leaves fewer errors.
+    weights of the columns in `mixed` keep their sum, since the LM weight scales them all. The search
+    raises no column's weight above its entry in `ceilings`. With `may_splice`, lists are spliced
+    if that leaves fewer errors.
     """
     decoded = Decoded(batches, references)
     held = {name: getattr(start, name) for name in ("lm_weight", "word_penalty") if name in fixed}
@@ -60,6 +62,8 @@ def tune(
     errors, best = min(tried, key=lambda each: each[0])
     if grid is None:
         errors, best = _search(decoded, start, fixed, mixed, (errors, best))
+        if (lowered := _lowered(best, ceilings or {})) != best:
+            errors, best = decoded.errors(lowered), lowered
         points = [replace(best, lm_weight=best.lm_weight * f) for f in _CURVE_FACTORS.tolist()]
         tried = list(zip(decoded.decode(points), points, strict=True))
     curve = [
@@ -71,6 +75,12 @@ def tune(
         if start.splice or spliced_errors < errors:
             errors, best = spliced_errors, replace(best, splice=True)
     return Tuned(best, decoded.wer(errors), curve)
+
+
+def _lowered(weights: Weights, ceilings: Mapping[str, float]) -> Weights:
+    """`off_plateau` goes back only to the last change in errors, and one error may lie far out."""
+    columns = {name: min(w, ceilings.get(name, w)) for name, w in weights.columns.items()}
+    return replace(weights, columns=columns)
 
 
 def _search(

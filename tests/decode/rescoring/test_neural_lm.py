@@ -31,10 +31,7 @@ J=1 S=0 E=1 W=B a=-1 l=-1
 J=2 S=0 E=1 W=C a=-2 l=-1
 """
 
-
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("BBOS_ASR_CACHE", str(tmp_path / "cache"))
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 @pytest.fixture(scope="module")

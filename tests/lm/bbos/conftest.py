@@ -5,13 +5,6 @@ from tests.lm.bbos.toys import plain, random_case, treebank
 
 
 @pytest.fixture
-def own_cache(tmp_path, monkeypatch):
-    """Keeps toy graphs' metrics out of the user's cache."""
-    monkeypatch.setenv("BBOS_ASR_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
-
-
-@pytest.fixture
 def files(tmp_path, own_cache):
     """A command's arguments: a random annotated text, its dev text and its ontology."""
     text, _, edges = random_case(0, sentences=200)

@@ -112,32 +112,26 @@ class Decoder:
         engine: str = "native",
         device: str = "cpu",
     ) -> None:
-        self._files = [tokens]
-        if isinstance(tokens, str | os.PathLike):
-            tokens = read_token_names(tokens)
-        if isinstance(tokens, Tokens) and blank is not None:
-            raise InputError("these tokens have their blank already. Leave out --blank.")
         if not 0 < frame_shift <= 10:
             raise InputError("the frame shift is in seconds, such as 0.02.")
-        self.tokens = tokens if isinstance(tokens, Tokens) else Tokens.of(tokens, blank)
+        self.tokens = _as_tokens(tokens, blank)
         self.beams = beams or Beams()
         self.origin = Origin("slf", system=System.CTC, frame_shift=frame_shift, word_aligned=True)
         self._identity = uuid.uuid4()
-        self._options: dict[str, Any] = {
-            "phrases": phrases,
-            "search_lm": search_lm,
-            "lexicon": lexicon,
-        }
-        self._lm = lm
+        self._given_tokens = tokens
+        self._sources = {"lm": lm, "phrases": phrases, "search_lm": search_lm, "lexicon": lexicon}
         self._engine: NativeEngine | K2Graph | None = None
         if lm is None:
-            given = self._options | {"weights": weights, "weight": column_weights or None}
-            given |= {"lm_weight": lm_weight, "word_penalty": word_penalty, "beam": beams}
-            given |= {"engine": None if engine == "native" else engine}
-            given |= {"device": None if device == "cpu" else device}
-            if unused := [name for name, value in given.items() if value is not None]:
-                option = unused[0].replace("_", "-")
-                raise InputError(f"without --lm, decoding is greedy. Leave out --{option}.")
+            _refuse_without_lm(
+                **self._sources,
+                weights=weights,
+                weight=column_weights or None,
+                lm_weight=lm_weight,
+                word_penalty=word_penalty,
+                beam=beams,
+                engine=None if engine == "native" else engine,
+                device=None if device == "cpu" else device,
+            )
             self.rescorer, self.weights = Rescorer(), default_weights(self.origin)
             return
 
@@ -146,23 +140,38 @@ class Decoder:
         self.rescorer = Rescorer(
             [model], phrases=phrases, unk_cost=_unk_cost(model), engine=engine, device=device
         )
-        self.weights = self._completed(weights).with_scales(lm_weight, word_penalty)
-        columns = {**self.weights.columns, **(column_weights or {})}
-        self.weights = self._completed(replace(self.weights, columns=columns))
+        self.weights = self._settled(weights, lm_weight, word_penalty, column_weights or {})
+        self._engine = self._built_engine(model, search_lm, lexicon)
+
+    def _settled(
+        self,
+        weights: StrPath | Weights | None,
+        lm_weight: float | None,
+        word_penalty: float | None,
+        column_weights: Mapping[str, float],
+    ) -> Weights:
+        """A weight that is given alone overrides `weights`, and those override the defaults."""
+        scaled = self._completed(weights).with_scales(lm_weight, word_penalty)
+        return self._completed(replace(scaled, columns={**scaled.columns, **column_weights}))
+
+    def _built_engine(
+        self,
+        model: LanguageModel,
+        search_lm: StrPath | LanguageModel | None,
+        lexicon: StrPath | Pronunciations | None,
+    ) -> NativeEngine | K2Graph:
+        uses_k2 = self.rescorer.engine == "k2"
+        if search_lm is not None:
+            grammar = search_grammar(_loaded(search_lm))
+        else:
+            grammar = graph_grammar(model) if uses_k2 else search_grammar(model)
+        if isinstance(lexicon, str | os.PathLike):
+            lexicon = read_pronunciations(lexicon)
         favoured = self.rescorer.favour_phrases
         gains = {} if favoured is None else favoured.word_gains
-        if search_lm is None and engine == "k2":
-            grammar = graph_grammar(model)
-        else:
-            grammar = search_grammar(model if search_lm is None else _loaded(search_lm))
-        native = NativeEngine(
-            self.tokens,
-            grammar,
-            self.rescorer.add_models,
-            {word: gain * self.weights.columns[PHRASE] for word, gain in gains.items()},
-            read_pronunciations(lexicon) if isinstance(lexicon, str | os.PathLike) else lexicon,
-        )
-        self._engine = K2Graph(native, device) if engine == "k2" else native
+        bonuses = {word: gain * self.weights.columns[PHRASE] for word, gain in gains.items()}
+        native = NativeEngine(self.tokens, grammar, self.rescorer.add_models, bonuses, lexicon)
+        return K2Graph(native, self.rescorer.device) if uses_k2 else native
 
     def _completed(self, weights: StrPath | Weights | None) -> Weights:
         if isinstance(weights, str | os.PathLike):
@@ -180,7 +189,7 @@ class Decoder:
     @property
     def files(self) -> list[StrPath]:
         """Those that it was made from."""
-        given = [*self._files, self._lm, *self._options.values()]
+        given = [self._given_tokens, *self._sources.values()]
         return [each for each in given if isinstance(each, str | os.PathLike)]
 
     @property
@@ -196,10 +205,9 @@ class Decoder:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker elsewhere gets the files' names, and builds the decoder once."""
-        given = {"lm": self._lm, **self._options}
-        arguments = {
+        arguments: dict[str, Any] = {
             name: Path(value).absolute() if isinstance(value, str | os.PathLike) else value
-            for name, value in given.items()
+            for name, value in self._sources.items()
         }
         arguments |= {"tokens": self.tokens, "frame_shift": self.origin.frame_shift}
         if not self.is_greedy:
@@ -293,6 +301,24 @@ def in_batches(utterances: Iterable[tuple[Key, ArrayLike]]) -> Iterator[dict[Key
             batch, frames, cells = {}, 0, 0
     if batch:
         yield batch
+
+
+def _as_tokens(tokens: StrPath | Sequence[str] | Tokens, blank: int | str | None) -> Tokens:
+    if isinstance(tokens, str | os.PathLike):
+        tokens = read_token_names(tokens)
+    if not isinstance(tokens, Tokens):
+        return Tokens.of(tokens, blank)
+    if blank is not None:
+        raise InputError("these tokens have their blank already. Leave out --blank.")
+    return tokens
+
+
+def _refuse_without_lm(**options: object) -> None:
+    """Each option is None unless it was given."""
+    for name, value in options.items():
+        if value is not None:
+            option = name.replace("_", "-")
+            raise InputError(f"without --lm, decoding is greedy. Leave out --{option}.")
 
 
 def _loaded(model: StrPath | LanguageModel) -> LanguageModel:

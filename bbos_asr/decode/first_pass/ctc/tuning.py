@@ -10,7 +10,6 @@ from functools import partial
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike
-from rapidfuzz.distance import Levenshtein
 
 from bbos_asr.decode.first_pass.ctc.decoder import Decoder, in_batches
 from bbos_asr.decode.formats.formatted import references_like
@@ -18,6 +17,7 @@ from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.weights import OOV, PHRASE, SPELLING, Weights
 from bbos_asr.decode.rescoring.checks import check_references
 from bbos_asr.decode.search.paths import best_paths
+from bbos_asr.decode.search.word_errors import word_errors
 from bbos_asr.decode.tuning.tuner import Tuned, tune
 from bbos_asr.errors import InputError
 from bbos_asr.parallel import Workers
@@ -65,23 +65,24 @@ def tune_decoder(
         said = references_like(references, lattices, "auto")
         return _Searched(weights, lattices, said, *_errors(lattices, weights, said))
 
-    held = search(decoder.weights)
+    held, ceilings = search(decoder.weights), _ceilings(decoder.weights)
     check_references(held.lattices[0], held.said, "--tune-ref")
+    fixed = {*fixed, PHRASE}
     for number in range(1, _ROUNDS + 1):
-        tuned = tune(held.lattices, held.said, held.weights, fixed={*fixed, PHRASE}, mixed=["lm1"])
-        wanted = _open_to_unknown_words(tuned.weights, decoder.weights)
-        held = _step_towards(wanted, held, search)
+        tuned = tune(
+            held.lattices, held.said, held.weights, fixed=fixed, mixed=["lm1"], ceilings=ceilings
+        )
+        held = _step_towards(tuned.weights, held, search)
         log.info("Tuning, round %d of %d: WER %.2f at %s", number, _ROUNDS, held.wer, held.weights)
     return replace(tuned, weights=held.weights, wer=held.wer)
 
 
-def _open_to_unknown_words(tuned: Weights, start: Weights) -> Weights:
+def _ceilings(start: Weights) -> dict[str, float]:
     """Where no unknown word of a small set is right, tuning would rule them all out for good."""
-    columns = dict(tuned.columns)
-    for name, most_added in _MOST_ADDED.items():
-        if name in columns:
-            columns[name] = min(columns[name], round(start.columns.get(name, 0.0) + most_added, 4))
-    return replace(tuned, columns=columns)
+    return {
+        name: round(start.columns.get(name, 0.0) + most_added, 4)
+        for name, most_added in _MOST_ADDED.items()
+    }
 
 
 def _errors(
@@ -91,9 +92,10 @@ def _errors(
     heard: dict[str, list[str]] = {}
     for batch in batches:
         heard |= best_paths(batch, weights.cost(batch.arcs)).transcripts()
-    scored = heard.keys() & said.keys()
-    errors = sum(Levenshtein.distance(said[name], heard[name]) for name in scored)
-    return errors, 100 * errors / max(sum(len(said[name]) for name in scored), 1)
+    scored = [name for name in heard if name in said]
+    references = [said[name] for name in scored]
+    errors = int(word_errors(references, [heard[name] for name in scored]).sum())
+    return errors, 100 * errors / max(sum(map(len, references)), 1)
 
 
 def _step_towards(

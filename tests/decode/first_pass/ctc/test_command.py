@@ -126,9 +126,8 @@ def test_a_dask_cluster_gives_the_same_result(decode, library, tmp_path):
     assert read_hypotheses(tmp_path / "out/hyp.txt") == RIGHT
 
 
-def test_audio_goes_through_an_acoustic_model(decode, bbos, library, tmp_path, monkeypatch):
+def test_audio_goes_through_an_acoustic_model(decode, bbos, library, tmp_path, own_cache):
     library("transformers")
-    monkeypatch.setenv("BBOS_ASR_CACHE", str(tmp_path / "cache"))
     save_ctc_model(tmp_path / "model")
     (tmp_path / "audio").mkdir()
     noise = library("numpy").random.default_rng(0).uniform(-0.5, 0.5, 8000)
