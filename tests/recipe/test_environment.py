@@ -59,7 +59,7 @@ def empty_cache(own_cache, monkeypatch, library):
     monkeypatch.setattr(library("nltk").data, "path", [])
     monkeypatch.setattr(library("nltk"), "download", unreachable)
     monkeypatch.setenv("MAMBA_EXE", "false")
-    return tmp_path / "cache"
+    return own_cache
 
 
 def unreachable(*arguments, **options):

@@ -49,9 +49,9 @@ def tune(
     """Tune on rescored lattices or lists, by a search or else on the points of `grid`.
 
     `fixed` names what keeps its value in `start`: `lm_weight`, `word_penalty` or a column. The
-    weights of the columns in `mixed` keep their sum, since the LM weight scales them all. The search
-    raises no column's weight above its entry in `ceilings`. With `may_splice`, lists are spliced
-    if that leaves fewer errors.
+    weights of the columns in `mixed` keep their sum, since the LM weight scales them all. The
+    search raises no column's weight above its entry in `ceilings`. With `may_splice`, lists are
+    spliced if that leaves fewer errors.
     """
     decoded = Decoded(batches, references)
     held = {name: getattr(start, name) for name in ("lm_weight", "word_penalty") if name in fixed}
@@ -61,9 +61,7 @@ def tune(
     tried = list(zip(decoded.decode(points), points, strict=True))
     errors, best = min(tried, key=lambda each: each[0])
     if grid is None:
-        errors, best = _search(decoded, start, fixed, mixed, (errors, best))
-        if (lowered := _lowered(best, ceilings or {})) != best:
-            errors, best = decoded.errors(lowered), lowered
+        errors, best = _search_below(ceilings or {}, decoded, start, fixed, mixed, (errors, best))
         points = [replace(best, lm_weight=best.lm_weight * f) for f in _CURVE_FACTORS.tolist()]
         tried = list(zip(decoded.decode(points), points, strict=True))
     curve = [
@@ -77,10 +75,27 @@ def tune(
     return Tuned(best, decoded.wer(errors), curve)
 
 
-def _lowered(weights: Weights, ceilings: Mapping[str, float]) -> Weights:
-    """`off_plateau` goes back only to the last change in errors, and one error may lie far out."""
-    columns = {name: min(w, ceilings.get(name, w)) for name, w in weights.columns.items()}
-    return replace(weights, columns=columns)
+def _search_below(
+    ceilings: Mapping[str, float],
+    decoded: Decoded,
+    start: Weights,
+    fixed: Collection[str],
+    mixed: Sequence[str],
+    to_beat: tuple[int, Weights],
+) -> tuple[int, Weights]:
+    """`_search`, and again with each column that passes its ceiling held there.
+
+    `off_plateau` goes back only to the last change in errors, and one error may lie far out. To
+    lower that weight alone would leave the others making up for its old value.
+    """
+    errors, best = _search(decoded, start, fixed, mixed, to_beat)
+    tuned = {name: weight for name, weight in best.columns.items() if name not in fixed}
+    above = {name: top for name, top in ceilings.items() if tuned.get(name, top) > top}
+    if not above:
+        return errors, best
+    start = replace(start, columns={**start.columns, **above})
+    to_beat = decoded.errors(start), start
+    return _search_below(ceilings, decoded, start, {*fixed, *above}, mixed, to_beat)
 
 
 def _search(
