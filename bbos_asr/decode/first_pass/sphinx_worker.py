@@ -46,18 +46,19 @@ def lexicon_lines(lexicon: dict[str, list[str]]) -> Iterable[str]:
 
 
 @functools.lru_cache(maxsize=1)
-def _decoder(folder: Path) -> Any:
+def _decoder_and_lm(folder: Path) -> tuple[Any, Any]:
     if not (folder / LM_FILE).is_file():
         raise BbosError(f"a worker cannot see {folder}. Write to a folder that the workers share.")
     files = {"lm": str(folder / LM_FILE), "dict": str(folder / LEXICON_FILE)}
     # The flat-lexicon pass costs half as much again, and rescoring does its work anyway.
     options = {"fwdflat": False, "bestpath": False, "loglevel": "FATAL"}
     try:
-        return require("pocketsphinx", "audio").Decoder(**files, **options)
+        decoder = require("pocketsphinx", "audio").Decoder(**files, **options)
     except RuntimeError as error:
         raise BbosError(
             "pocketsphinx cannot load this LM. Try a smaller one, from `prune`."
         ) from error
+    return decoder, decoder.get_lm()
 
 
 def decode_shard(folder: Path, shard: Shard) -> list[bytes]:
@@ -67,15 +68,27 @@ def decode_shard(folder: Path, shard: Shard) -> list[bytes]:
         return [_lattice(folder, samples.tobytes()) for samples in segments]
 
 
+def _forget_earlier_utterances(decoder: Any, lm: Any) -> None:
+    """pocketsphinx carries over its noise estimate, and state in the HMMs of its search."""
+    decoder.reinit_feat()
+    search = decoder.current_search()
+    decoder.remove_search(search)  # merely replacing it would leak its memory
+    decoder.add_lm(search, lm)  # builds the search anew, and reads no file
+    decoder.activate_search(search)
+
+
 def _lattice(folder: Path, pcm: bytes) -> bytes:
     if not pcm:
         return EMPTY_LATTICE
-    decoder = _decoder(folder)
-    decoder.reinit_feat()  # or the noise estimate would depend on the utterance before
+    decoder, lm = _decoder_and_lm(folder)
+    _forget_earlier_utterances(decoder, lm)
     decoder.start_utt()
     decoder.process_raw(pcm, full_utt=True)
     decoder.end_utt()
-    if (lattice := decoder.get_lattice()) is None:
+    # The cepstral mean leaves out frames with no energy, so in digital silence it is 0 / 0. Every
+    # feature is then NaN, and words are scored by the Gaussians that the utterance before chose.
+    is_silent = "nan" in decoder.get_cmn().lower()
+    if is_silent or (lattice := decoder.get_lattice()) is None:
         return EMPTY_LATTICE
     with tempfile.NamedTemporaryFile(dir=folder) as file:
         lattice.write_htk(file.name)

@@ -63,6 +63,20 @@ def test_a_lattice_does_not_depend_on_the_utterances_before(setting, hypotheses,
         assert np.array_equal(np.sort(cost), np.sort(last.arcs.costs[name]))
 
 
+def test_digital_silence_is_decoded_alike_first_and_later(setting, demo_data, tmp_path, library):
+    soundfile = library("soundfile")
+    samples, rate = soundfile.read(demo_data / "chapter/chapter.flac", 24_000, dtype="int16")
+    samples[-8000:] = 0
+    soundfile.write(tmp_path / "rec.wav", samples, rate)
+    (tmp_path / "wav.scp").write_text("rec rec.wav\n")
+    (tmp_path / "segments").write_text("a rec 0 1.5\nb rec 1 1.5\nc rec 0 1.5\n")
+    found = decode(tmp_path, setting / "lm.arpa", tmp_path / "out", workers=ONE)
+    assert found == {"a": ["chapter", "one"], "b": [], "c": ["chapter", "one"]}
+    first, later = (next(read_lattices(tmp_path / f"out/{name}.lat.gz")) for name in "ac")
+    for name, cost in first.arcs.costs.items():
+        assert np.array_equal(cost, later.arcs.costs[name])
+
+
 @pytest.mark.parametrize("order", [1, 6])
 def test_any_order_can_drive_the_search(setting, bbos, tmp_path, order):
     (tmp_path / "wav.scp").write_text((setting / "wav.scp").read_text())
