@@ -140,7 +140,7 @@ def _decode_with_pocketsphinx(
 
 def _decode_ctc(source: str, output: str, workers: Workers, given: dict[str, Any]) -> None:
     from bbos_asr.decode import Development, Outputs
-    from bbos_asr.decode.first_pass.ctc import Beams, Decoder, Tokens, decode, read_posteriors
+    from bbos_asr.decode.first_pass.ctc import Beams, Decoder, decode, read_posteriors
 
     def pick(*names: str) -> dict[str, Any]:
         return {name: given[name] for name in names if given[name] is not None}
@@ -163,8 +163,8 @@ def _decode_ctc(source: str, output: str, workers: Workers, given: dict[str, Any
         from bbos_asr.decode.first_pass.acoustic import AcousticModel
 
         model = AcousticModel(given["acoustic_model"], **pick("device"))
-        tokens = Tokens.of(model.tokens, model.blank, model.word_separator)
-        read, about_model = model.posteriors, {"tokens": tokens, "frame_shift": model.frame_shift}
+        read = model.posteriors
+        about_model = {"tokens": model.ctc_tokens, "frame_shift": model.frame_shift}
     options = {"hypotheses": "beam", "threshold": "beam_threshold", "lattice": "lattice_beam"}
     widths = {name: given[option] for name, option in options.items() if given[option] is not None}
     decoder = Decoder(

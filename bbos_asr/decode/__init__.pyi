@@ -1,4 +1,5 @@
 from bbos_asr.decode.combination import combine
+from bbos_asr.decode.first_pass.acoustic import Recognizer
 from bbos_asr.decode.first_pass.ctc import Decoder
 from bbos_asr.decode.formats.conversion import convert, write_lattices
 from bbos_asr.decode.formats.reading import read_lattices
@@ -25,6 +26,7 @@ __all__ = [
     "NeuralLm",
     "Origin",
     "Outputs",
+    "Recognizer",
     "Rescorer",
     "Stage",
     "System",

@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 
 from bbos_asr.data.kaldi import prepare_kaldi
 from bbos_asr.data.utterances import list_utterances
-from bbos_asr.decode.first_pass.acoustic import AcousticModel, windows
+from bbos_asr.decode.first_pass.acoustic import AcousticModel, Recognizer, windows
+from bbos_asr.decode.first_pass.acoustic.live import LivePosteriors
 from bbos_asr.errors import InputError
+from bbos_asr.lm import train_ngram
 from bbos_asr.text.transcripts import read_transcripts
 from tests.decode.pretrained.tiny import CTC_TOKENS, save_ctc_model
 
@@ -157,6 +159,59 @@ def test_a_token_that_windows_place_differently_is_kept_once(seconds, shift, see
     tokens = np.concatenate(list(pieces)).argmax(axis=1)
     assert len(tokens) == int(seconds / shift)
     assert tokens[tokens > 0].tolist() == (1 + places % 3).tolist()
+
+
+@given(st.floats(0, 20), st.sampled_from([0.02, 0.08]), st.floats(0.01, 6), st.integers(0, 99))
+def test_a_stream_keeps_each_token_once(seconds, shift, step_seconds, seed):
+    """Each sample holds its frame's number, and each window moves the tokens by chance."""
+    random, rate, frames = np.random.default_rng(seed), 1000, int(seconds / shift)
+    places = np.arange(2, frames - 2, 5)
+    longest = 0
+
+    def heard(samples):
+        nonlocal longest
+        longest = max(longest, len(samples))
+        tokens = np.zeros(frames, int)
+        tokens[places + random.integers(0, 2, len(places))] = 1 + places % 3
+        return np.eye(4)[tokens[samples[:: round(shift * rate)].astype(int)]]
+
+    live = LivePosteriors(heard, 0, shift, rate, step_seconds)
+    audio = np.repeat(np.arange(frames, dtype=np.float32), round(shift * rate))
+    chunks = np.split(audio, np.sort(random.integers(0, len(audio) + 1, 9)))
+    pieces = [piece for chunk in chunks for piece in live.feed(chunk)]
+    tokens = np.concatenate([*pieces, live.finish()]).argmax(axis=1)
+    assert len(tokens) == frames
+    assert tokens[tokens > 0].tolist() == (1 + places % 3).tolist()
+    assert longest <= (5.1 + step_seconds) * rate
+
+
+@pytest.mark.parametrize("chunk_bytes", [3201, 10**6])
+def test_a_stream_of_audio_gives_the_words_of_the_whole(tiny, own_cache, chunk_bytes):
+    lm = train_ngram(["AB CAB", "BA AB CA"], "wb", 2)
+    recognizer = Recognizer(tiny[0], lm, phrases=["ABBA"])
+    cached = list(own_cache.rglob("*"))
+    pcm = (noise(8) * 32768).astype("<i2").tobytes()
+    stream, partials = recognizer.stream(), []
+    for first in range(0, len(pcm), chunk_bytes):
+        stream.feed(pcm[first : first + chunk_bytes])
+        partials.append(stream.partial)
+    whole = recognizer.decode(noise(8)[:, None])
+    assert stream.finish() == whole and len(whole.words) > 3
+    assert partials[-1][:10] == whole.text[:10]
+    assert list(own_cache.rglob("*")) == cached
+    with pytest.raises(InputError, match="finished"):
+        stream.feed(pcm[:2])
+
+
+def test_a_stream_may_be_empty_and_names_what_is_wrong_with_it(tiny):
+    recognizer = Recognizer(tiny[0])
+    assert recognizer.stream(8000).finish().text == recognizer.decode(b"").text == ""
+    with pytest.raises(InputError, match="samples per second"):
+        recognizer.stream(rate=16)
+    with pytest.raises(InputError, match="the step is in seconds"):
+        recognizer.stream(step_seconds=500)
+    with pytest.raises(InputError, match="one channel"):
+        recognizer.stream().feed(np.zeros((160, 2)))
 
 
 def test_a_second_run_imports_no_torch(tiny, kaldi_folder, tmp_path):

@@ -1,5 +1,6 @@
-"""From audio to CTC posteriors, with a Hugging Face model."""
+"""From audio to CTC posteriors and to text, with a Hugging Face model."""
 
 from bbos_asr.decode.first_pass.acoustic.model import AcousticModel
+from bbos_asr.decode.first_pass.acoustic.recognizer import AudioStream, Recognizer
 
-__all__ = ["AcousticModel"]
+__all__ = ["AcousticModel", "AudioStream", "Recognizer"]

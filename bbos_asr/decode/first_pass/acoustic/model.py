@@ -6,19 +6,25 @@ import functools
 import json
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bbos_asr.data.audio import SAMPLE_RATE, open_sound, read_samples
 from bbos_asr.data.utterances import Clip, list_utterances
 from bbos_asr.decode.first_pass.acoustic.network import Network, Outputs
-from bbos_asr.decode.first_pass.acoustic.windows import Posteriors, cut, join
+from bbos_asr.decode.first_pass.acoustic.samples import (
+    Samples,
+    as_samples,
+    check_finite,
+    checked_rate,
+)
+from bbos_asr.decode.first_pass.acoustic.windows import Posteriors, Window, cut, join
+from bbos_asr.decode.first_pass.ctc.tokens import Tokens
 from bbos_asr.decode.pretrained.checkpoint import Checkpoint
-from bbos_asr.errors import InputError
 from bbos_asr.io.cache import Arrays, cached, digest
 from bbos_asr.io.files import StrPath
 from bbos_asr.progress import track
@@ -26,8 +32,6 @@ from bbos_asr.progress import track
 log = logging.getLogger(__name__)
 
 _REVISION = 1  # of how audio is presented to the network: a change outdates cached posteriors
-
-_Reader = Callable[[float, float], NDArray[np.float32]]  # the samples at a start, for some seconds
 
 
 class AcousticModel:
@@ -50,6 +54,11 @@ class AcousticModel:
         outputs = Outputs(*json.loads(cached(f"{self._cache}/outputs", self._describe)["json"][0]))
         self.tokens, self.blank, self.word_separator, self.frame_shift = outputs
 
+    @property
+    def ctc_tokens(self) -> Tokens:
+        """The tokens with their roles, for a `Decoder`."""
+        return Tokens.of(self.tokens, self.blank, self.word_separator)
+
     def posteriors(self, speech: StrPath) -> Iterator[tuple[str, Posteriors]]:
         """The id and the frames × tokens log posteriors of each utterance.
 
@@ -67,19 +76,27 @@ class AcousticModel:
         utterances = list_utterances(speech)  # a fault in a manifest shows before any work
         return track(self._pieces_of_all(utterances), "Posteriors", len(utterances))
 
-    def waveform_posteriors(self, samples: ArrayLike, rate: int = SAMPLE_RATE) -> Posteriors:
-        """Frames × tokens log posteriors for one channel of floats or of 16-bit integers."""
-        given = np.asarray(samples)
-        if given.ndim != 1 or not (given.dtype.kind == "f" or given.dtype == np.int16):
-            found = f"{given.dtype} with shape {given.shape}"
-            raise InputError(f"a waveform is one row of floats or of int16, and this is {found}.")
-        full_scale = 32768 if given.dtype == np.int16 else 1
+    def waveform_posteriors(self, audio: ArrayLike | bytes, rate: int = SAMPLE_RATE) -> Posteriors:
+        """Frames × tokens log posteriors for one channel of floats or of 16-bit integers.
 
-        def read(start: float, seconds: float) -> NDArray[np.float32]:
-            span = given[round(start * rate) :][: round(seconds * rate)]
-            return np.divide(span, full_scale, dtype=np.float32)
+        They are not cached, or a server would keep on its disk all that it ever heard.
+        """
+        samples, rate = as_samples(audio), checked_rate(rate)
 
-        return np.concatenate(list(self._pieces("the waveform", read, rate, len(given) / rate)))
+        def compute(window: Window) -> Posteriors:
+            span = samples[round(window.start * rate) :][: round(window.seconds * rate)]
+            return self.window_posteriors(span, rate)
+
+        windows = cut(len(samples) / rate, self.frame_shift)
+        return np.concatenate(list(join(((w, compute(w)) for w in windows), self.blank)))
+
+    def window_posteriors(self, samples: Samples, rate: int) -> Posteriors:
+        """One run of the network, rounded to the cache's half precision so that all runs agree."""
+        if not len(samples):
+            return np.zeros((0, len(self.tokens)), np.float32)
+        frames = math.ceil(len(samples) / rate / self.frame_shift)  # none for any padding
+        exact = self._network.log_posteriors(samples, rate)[:frames]
+        return exact.astype(np.float16).astype(np.float32)
 
     def _pieces_of_all(self, utterances: list[Clip]) -> Iterator[tuple[str, Iterator[Posteriors]]]:
         for (kind, source), spoken in groupby(utterances, lambda each: (each.kind, each.source)):
@@ -88,32 +105,21 @@ class AcousticModel:
                     yield utterance.id, self._pieces_of_one(utterance, sound)
 
     def _pieces_of_one(self, utterance: Clip, sound: Any) -> Iterator[Posteriors]:
-        def read(start: float, seconds: float) -> NDArray[np.float32]:
-            start += utterance.start
-            return read_samples(sound, utterance.source, utterance.column, start, seconds)
+        def compute(window: Window) -> Posteriors:
+            start = utterance.start + window.start
+            samples = read_samples(sound, utterance.source, utterance.column, start, window.seconds)
+            check_finite(samples, utterance.id)
+            return self._cached_window(samples, sound.samplerate)
 
         seconds = utterance.seconds_within(sound.frames / sound.samplerate)
-        return self._pieces(utterance.id, read, sound.samplerate, seconds)
-
-    def _pieces(self, name: str, read: _Reader, rate: int, seconds: float) -> Iterator[Posteriors]:
         windows = list(cut(seconds, self.frame_shift))
-        computed = (
-            (window, self._window(name, read(window.start, window.seconds), rate))
-            for window in (track(windows, f"Windows of {name}") if len(windows) > 1 else windows)
-        )
-        return join(computed, self.blank)
+        tracked = track(windows, f"Windows of {utterance.id}") if len(windows) > 1 else windows
+        return join(((window, compute(window)) for window in tracked), self.blank)
 
-    def _window(self, name: str, samples: NDArray[np.float32], rate: int) -> Posteriors:
-        """Half precision halves the cache. A first run rounds too, so that all runs agree."""
-        if not np.isfinite(samples).all():
-            raise InputError(f"the audio of {name} holds NaN or infinity. Make it again.")
-
+    def _cached_window(self, samples: Samples, rate: int) -> Posteriors:
         def compute() -> Arrays:
-            frames = math.ceil(len(samples) / rate / self.frame_shift)  # none for any padding
-            return {"log": self._network.log_posteriors(samples, rate)[:frames].astype(np.float16)}
+            return {"log": self.window_posteriors(samples, rate).astype(np.float16)}
 
-        if not len(samples):
-            return np.zeros((0, len(self.tokens)), np.float32)
         key = digest(samples.tobytes(), int(rate))
         return cached(f"{self._cache}/{key[:2]}/{key}", compute)["log"].astype(np.float32)
 

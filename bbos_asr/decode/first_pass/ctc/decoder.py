@@ -262,29 +262,32 @@ class Stream:
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
-        self._search: UtteranceSearch | None = decoder._start(decoder.beams)
+        self._search = decoder._start(decoder.beams)
+        self._is_finished = False
 
     def feed(self, posteriors: ArrayLike) -> None:
         """Search on through a frames × tokens chunk of any length."""
+        self.check_open()
         for frames in frame_costs(posteriors, self._decoder.tokens, "the chunk"):
-            self._open_search().advance(frames)
+            self._search.advance(frames)
 
     @property
     def partial(self) -> str:
         """The search's best text so far. Its end may still change."""
-        return " ".join(self._open_search().best_words())
+        self.check_open()
+        return " ".join(self._search.best_words())
 
     def finish(self) -> Transcript:
         """End the utterance. The result is what `decode` gives for all the chunks together."""
-        graph: WordGraph = self._open_search().finish()
-        self._search = None
+        self.check_open()
+        graph: WordGraph = self._search.finish()
+        self._is_finished = True
         decoder = self._decoder
         return decoder._transcripts(as_lattices(["utterance"], [graph], decoder.origin))[0]
 
-    def _open_search(self) -> UtteranceSearch:
-        if self._search is None:
-            raise InputError("this stream is finished. Start another with Decoder.stream().")
-        return self._search
+    def check_open(self) -> None:
+        if self._is_finished:
+            raise InputError("this stream is finished. Start another with stream().")
 
 
 def in_batches(utterances: Iterable[tuple[Key, ArrayLike]]) -> Iterator[dict[Key, ArrayLike]]:
