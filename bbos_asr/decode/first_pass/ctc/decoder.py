@@ -23,7 +23,8 @@ from bbos_asr.decode.first_pass.ctc.frames import frame_costs
 from bbos_asr.decode.first_pass.ctc.greedy import GreedySearch
 from bbos_asr.decode.first_pass.ctc.k2_search import K2Graph, graph_grammar
 from bbos_asr.decode.first_pass.ctc.lexicon import Pronunciations, read_pronunciations
-from bbos_asr.decode.first_pass.ctc.tokens import Tokens, read_token_names
+from bbos_asr.decode.first_pass.ctc.token_files import read_token_names
+from bbos_asr.decode.first_pass.ctc.tokens import Tokens
 from bbos_asr.decode.first_pass.ctc.word_graphs import WordGraph, as_lattices
 from bbos_asr.decode.lattice.lattices import Lattices
 from bbos_asr.decode.lattice.origin import Origin, System

@@ -15,6 +15,9 @@ from bbos_asr.kernel import Floats
 MAX_TOKEN_COST = 1000.0
 """What a token of no probability costs, so that some path is always left."""
 
+# transformers appends these to a vocabulary that lacks them, whether or not the model has columns.
+_ADDED_TOKENS = frozenset({"<s>", "</s>", "<unk>", "<pad>"})
+
 _CELLS_A_CHUNK = 1 << 22
 _SUM_TOLERANCE = 0.02  # of probabilities that were kept in half precision, or compressed
 _FRAMES_TO_JUDGE_BLANK, _USUAL_BLANK_SHARE = 100, 0.3
@@ -34,6 +37,8 @@ def frame_costs(matrix: ArrayLike, tokens: Tokens, name: str) -> Iterator[Floats
                 "in single precision if it ran in half."
             )
         costs = _normalised(chunk)
+        if lacking := len(tokens) - costs.shape[1]:
+            costs = np.pad(costs, ((0, 0), (0, lacking)), constant_values=MAX_TOKEN_COST)
         _check_blank(costs, tokens, name)
         yield costs
 
@@ -62,14 +67,20 @@ def _frames_by_tokens(matrix: ArrayLike, tokens: Tokens, name: str) -> NDArray[A
             "none of the tokens is named as a blank is, such as <blk> or <pad>. "
             "Say which it is with --blank."
         )
+    if tokens.blank < columns < len(tokens) and _ADDED_TOKENS.issuperset(tokens.names[columns:]):
+        return values
     if rows == len(tokens):
         raise InputError(
             f"{name} is {rows} × {columns}, and there are {len(tokens)} tokens, so it seems to be "
             "transposed. Give it a row for each frame."
         )
+    remedy = "Give the tokens of the model that made these posteriors."
+    if columns == len(tokens) + 1 and tokens.has_unlisted_blank:
+        remedy += " For NeMo that is tokenizer.vocab, since its vocab.txt leaves out <unk>."
+    elif columns == len(tokens) + 1:
+        remedy += f" If the blank is one more column, as in NeMo, add --blank {len(tokens)}."
     raise InputError(
-        f"{name} has {columns} columns, but there are {len(tokens)} tokens with the blank. "
-        "Give the tokens of the model that made these posteriors."
+        f"{name} has {columns} columns, but there are {len(tokens)} tokens with the blank. {remedy}"
     )
 
 

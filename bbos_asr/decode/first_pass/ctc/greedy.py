@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bbos_asr.decode.first_pass.ctc.byte_fallback import as_text
 from bbos_asr.decode.first_pass.ctc.tokens import ALWAYS, NEVER, Tokens
 from bbos_asr.decode.first_pass.ctc.word_graphs import WordGraph
 from bbos_asr.kernel import Floats
@@ -47,7 +48,7 @@ class GreedySearch:
                 self._words[-1].stop_frame = self._frames
 
     def best_words(self) -> list[str]:
-        return [word.letters for word in self._words]
+        return [as_text(word.letters) for word in self._words]
 
     def finish(self) -> WordGraph:
         """One path, whose words' arcs are followed by an arc for the closing silence."""

@@ -130,7 +130,7 @@ def _spelt(words: Records, prefixes: Ints, lexicon: Lexicon) -> tuple[Ints, list
         while prefix != _NO_LETTERS:
             prefix, token = prefixes[prefix]
             letters = lexicon.tokens.letters[token] + letters
-        return letters
+        return lexicon.text(letters)
 
     pairs = zip(words["word"].tolist(), words["prefix"].tolist(), strict=True)
     index: dict[str, int] = {}

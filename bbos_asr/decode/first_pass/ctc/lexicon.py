@@ -10,7 +10,7 @@ from __future__ import annotations
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bbos_asr.arrays.ragged import offsets
+from bbos_asr.decode.first_pass.ctc.byte_fallback import as_text, spelt_with_bytes
 from bbos_asr.decode.first_pass.ctc.tokens import ALWAYS, SOMETIMES, Tokens
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import StrPath, read_lines, split_words
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 Records = NDArray[Any]
 Pronunciations = Mapping[str, Sequence[Sequence[str]]]
 """For each word, each sequence of tokens that it may be spoken as."""
+
+_Fold = Callable[[str], str]
 
 ROOT = 0
 FIRST_ENTRY = len(RESERVED)
@@ -61,6 +64,12 @@ class Lexicon:
     """The units of each entry, from `FIRST_ENTRY` on."""
     nodes: Records
     is_phonetic: bool
+    fold: _Fold
+    """Puts a text into the words' letter case."""
+
+    def text(self, units: str) -> str:
+        """How a word outside the lexicon is written."""
+        return self.fold(as_text(units))
 
     def unit_ids(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
         """Where each text begins, and their units end to end."""
@@ -72,18 +81,19 @@ def build_lexicon(
 ) -> Lexicon:
     """Spell `words`, which begin with the reserved ones, in `tokens`."""
     ordinary = words[FIRST_ENTRY:]
+    fold = case_folding(ordinary)
     if pronunciations is None:
         _check_whole_words(words, tokens)
-        tokens = _in_the_alphabet_of(ordinary, tokens)
+        tokens = _in_the_alphabet_of(ordinary, tokens, fold)
         alphabet = set("".join(tokens.letters))
         entries = [
             (spelling, number)
             for number, word in enumerate(ordinary, FIRST_ENTRY)
-            for spelling in ([word] if alphabet.issuperset(word) else _without_dots(word))
+            for spelling in _spellings(word, alphabet)
             if spelling and alphabet.issuperset(spelling)
         ]
     else:
-        tokens, entries = _pronounced(words, tokens, pronunciations)
+        tokens, entries = _pronounced(words, tokens, pronunciations, fold)
     _check_coverage(words, {word for _, word in entries}, tokens, pronunciations is not None)
     entries.sort()
     spellings = [spelling for spelling, _ in entries]
@@ -93,7 +103,9 @@ def build_lexicon(
     size = _grow_tree(first_unit, unit, nodes)
     word_of_entry = np.array([*range(FIRST_ENTRY), *(word for _, word in entries)], np.int32)
     is_phonetic = pronunciations is not None
-    return Lexicon(tokens, units, list(words), word_of_entry, spellings, nodes[:size], is_phonetic)
+    return Lexicon(
+        tokens, units, list(words), word_of_entry, spellings, nodes[:size], is_phonetic, fold
+    )
 
 
 def read_pronunciations(path: StrPath) -> dict[str, list[list[str]]]:
@@ -122,14 +134,21 @@ def _check_whole_words(words: Sequence[str], tokens: Tokens) -> None:
         )
 
 
-def _in_the_alphabet_of(words: Sequence[str], tokens: Tokens) -> Tokens:
+def _in_the_alphabet_of(words: Sequence[str], tokens: Tokens, fold: _Fold) -> Tokens:
     """Tokens in the words' letter case, and without the punctuation that the words never have."""
-    fold, used = case_folding(words), set("".join(words))
+    used = set("".join(words))
     letters = [
         "".join(char for char in fold(text) if char in used or char not in '.,?!;:"。，、？！')
         for text in tokens.letters
     ]
     return replace(tokens, letters=tuple(letters))
+
+
+def _spellings(word: str, alphabet: set[str]) -> set[str]:
+    """Each way in which the model might write the word. `alphabet` need not have their letters."""
+    if alphabet.issuperset(word):
+        return {word}
+    return _without_dots(word) | spelt_with_bytes(word, alphabet)
 
 
 def _without_dots(word: str) -> set[str]:
@@ -144,10 +163,9 @@ def _without_dots(word: str) -> set[str]:
 
 
 def _pronounced(
-    words: Sequence[str], tokens: Tokens, pronunciations: Pronunciations
+    words: Sequence[str], tokens: Tokens, pronunciations: Pronunciations, fold: _Fold
 ) -> tuple[Tokens, list[tuple[str, int]]]:
     """Tokens as phones, and the entries. A token that no word has is silence between words."""
-    fold = case_folding(words[FIRST_ENTRY:])
     number = {word: i for i, word in enumerate(words) if i >= FIRST_ENTRY}
     unit = {name: chr(_FIRST_PHONE + column) for column, name in enumerate(tokens.names)}
     roles = zip(tokens.names, tokens.letters, tokens.starts_word, strict=True)
@@ -194,7 +212,7 @@ def _check_coverage(
 
 def _unit_ids(texts: Sequence[str], units: str) -> tuple[Ints, Ints]:
     def code_points(text: str) -> Ints:
-        return np.frombuffer(text.encode("utf-32-le"), np.int32)
+        return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
 
     ids = np.searchsorted(code_points(units), code_points("".join(texts)))
     return offsets(list(map(len, texts))), ids.astype(np.int32)

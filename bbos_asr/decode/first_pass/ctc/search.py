@@ -146,4 +146,4 @@ class Search:
             record = self._graph.nodes[node] if node > 0 else self._buffers.prefixes[~node]
             node, unit = record["parent"], record["unit"]
             units.append(self._lexicon.units[unit])
-        return "".join(reversed(units))
+        return self._lexicon.text("".join(reversed(units)))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax, softmax
 
 from bbos_asr.decode.first_pass.ctc import Decoder, Tokens, read_posteriors
-from bbos_asr.decode.first_pass.ctc.tokens import read_token_names
+from bbos_asr.decode.first_pass.ctc.token_files import read_token_names
 from bbos_asr.errors import InputError
 from tests.decode.first_pass.ctc.toys import LETTERS, TEXT, spoken, toy_lm
 
@@ -123,6 +123,7 @@ NAMES = ["<pad>", "<s>", "|", "A", "1", "'"]
         ("spm.vocab", "".join(f"{name}\t-{i}.5\n" for i, name in enumerate(NAMES))),
         ("vocab.json", json.dumps({name: i for i, name in list(enumerate(NAMES))[::-1]})),
         ("labels.json", json.dumps(NAMES)),
+        ("vocab.json", json.dumps({"tur": {name: i for i, name in enumerate(NAMES)}})),
     ],
 )
 def test_token_files_are_read_as_they_are(name, content, tmp_path):
@@ -134,8 +135,52 @@ def test_the_log_says_which_token_was_taken_for_what(tmp_path):
     (tmp_path / "vocab.json").write_text(json.dumps({"|": 0, "A": 1, "[UNK]": 2, "[PAD]": 3}))
     (tmp_path / "added_tokens.json").write_text(json.dumps({"<s>": 4, "</s>": 5}))
     tokens = Tokens.of(read_token_names(tmp_path / "vocab.json"))
-    assert tokens.description == "6 tokens; the blank is '[PAD]' (3); '|' parts words"
+    assert tokens.description == "6 tokens; the blank is '[PAD]' (3); '|' separates words"
     assert tokens.letters == ("", "A", "", "", "", "")
+
+
+def test_added_tokens_are_those_of_transformers_with_or_without_columns(tmp_path, library):
+    names = [*LETTERS[1:], "[UNK]", "[PAD]"]
+    (tmp_path / "vocab.json").write_text(json.dumps({name: i for i, name in enumerate(names)}))
+    tokenizer = library("transformers").Wav2Vec2CTCTokenizer(
+        str(tmp_path / "vocab.json"), unk_token="[UNK]", pad_token="[PAD]"
+    )
+    tokenizer.save_pretrained(tmp_path)
+    (tmp_path / "added_tokens.json").unlink(missing_ok=True)
+    listed = read_token_names(tmp_path / "vocab.json")
+    assert listed == tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
+    for added in (0, len(listed) - len(names)):
+        logits = np.hstack([LOGITS[:, 1:], np.zeros((len(LOGITS), 1)), LOGITS[:, :1]])
+        logits = np.pad(logits, ((0, 0), (0, added)))
+        assert Decoder(listed, toy_lm()).decode(logits).text == SAID
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"eng": {"a": 0}, "fra": {"b": 0}}', "tokens of 2 languages"),
+        ('{"<pad>": 0, "\\ud800": 1}', "not JSON"),
+        ('["<pad>", 1]', "expected tokens and their ids"),
+        ('["<pad>", "THE▁", "CAT▁", "▁", "S"]', "mark at the end"),
+        ('["<pad>", "TH@@", "C@@", "E", "AT"]', "mark at the end"),
+    ],
+)
+def test_tokens_that_cannot_be_used_get_their_cause(content, cause, tmp_path):
+    (tmp_path / "vocab.json").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        Decoder(tmp_path / "vocab.json")
+
+
+def test_nemos_blank_is_not_its_tokenizers_padding():
+    names, logits = ["<pad>", *LETTERS[1:]], np.hstack([0 * LOGITS[:, :1], np.roll(LOGITS, -1, 1)])
+    with pytest.raises(InputError, match="add --blank 29"):
+        Decoder(names).decode(logits)
+    assert Decoder(names, toy_lm(), blank=29).decode(logits).text == SAID
+
+
+def test_pieces_may_begin_with_a_space():
+    pieces = ["<blk>", " THE", " C", "AT"]
+    assert Decoder(pieces).decode(9 * np.eye(4)[1:]).text == "THE CAT"
 
 
 def test_a_blank_may_be_a_token_and_icefalls_extra_symbols_are_none(tmp_path):
