@@ -26,7 +26,7 @@ _BLOCK_CELLS = 1 << 17
 _TABLE_CELLS = 1 << 27
 _ROWS_A_STRIP = 128
 _LENGTH_FOR_BITS = 1000
-_BITS_A_STRIP = 1 << 23
+_BITS_A_STRIP = 1 << 24
 _MOVE_BITS = 3
 _MOVE_MASK = (1 << _MOVE_BITS) - 1
 
@@ -239,12 +239,9 @@ def _trace_in_strips(said: Integers, heard: Integers, aligner: Aligner) -> Integ
     return np.array(trace + [DEL] * i + [INS] * j, np.uint8)[:, None]
 
 
-class _BitRow(NamedTuple):
-    """How the edit distance changes along a row of the table, in a bit for each word heard."""
-
-    rises: int  # from the left, so that an insertion is a best last move
-    falls: int  # from the left
-    rises_from_above: int  # so that a deletion is a best last move
+_BitRow = tuple[int, int, int]
+"""Where the edit distance rises from the left, falls from the left, and rises from above, in a bit
+for each word heard. A rise makes an insertion, or from above a deletion, a best last move."""
 
 
 def _trace_by_bits(said: list[int], heard: list[int]) -> Integers:
@@ -269,11 +266,11 @@ def _trace_by_bits(said: list[int], heard: list[int]) -> Integers:
             left_fell = (rises & equals_diagonal) << 1
             rises = (left_fell | ((equals_diagonal | left_rose) ^ every_bit)) & every_bit
             falls = left_rose & equals_diagonal & every_bit
-            rows.append(_BitRow(rises, falls, rises_from_above))
+            rows.append((rises, falls, rises_from_above))
         return rows
 
     height = _BITS_A_STRIP // max(len(heard), 1)
-    tops = [_BitRow(every_bit, 0, 0)]
+    tops = [(every_bit, 0, 0)]
     for first in range(0, len(said) - height, height):
         tops.append(rows_below(tops[-1], said[first : first + height])[-1])
     trace = []
@@ -282,13 +279,14 @@ def _trace_by_bits(said: list[int], heard: list[int]) -> Integers:
         first = (len(tops) - 1) * height
         rows = rows_below(tops.pop(), said[first:i])
         while i > first and j:
-            row = rows[i - first - 1]
-            if row.rises >> (j - 1) & 1:
+            rises, _, rises_from_above = rows[i - first - 1]
+            if rises >> (j - 1) & 1:
                 move = INS
-            elif row.rises_from_above >> (j - 1) & 1:
+            elif rises_from_above >> (j - 1) & 1:
                 move = DEL
             else:
                 move = CORRECT if said[i - 1] == heard[j - 1] else SUB
             trace.append(move)
             i, j = i - (move != INS), j - (move != DEL)
+        del rows  # before the next strip takes as much memory
     return np.array(trace + [DEL] * i + [INS] * j, np.uint8)[:, None]

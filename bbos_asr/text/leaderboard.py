@@ -32,7 +32,8 @@ def leaderboard_form(utterance: str, english: bool = True) -> str:
 @functools.cache
 def _normalizer(english: bool) -> Callable[[str], str]:
     from whisper_normalizer.basic import BasicTextNormalizer
-    from whisper_normalizer.english import EnglishTextNormalizer
+
+    from bbos_asr.text.whisper_english import english_normalizer
 
     # Without its marks, a word of Hindi or Thai would fall apart at each vowel sign.
-    return EnglishTextNormalizer() if english else BasicTextNormalizer(preserve_marks=True)
+    return english_normalizer() if english else BasicTextNormalizer(preserve_marks=True)
