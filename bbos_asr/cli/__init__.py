@@ -58,13 +58,15 @@ def cli(quiet: bool) -> None:
     logger = logging.getLogger("bbos_asr")
     logger.setLevel(logging.WARNING if quiet else logging.INFO)
     logger.handlers = [_Stderr()]
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse, which is faster
+    # than mapping fresh pages. Training must give memory back, to stay under --memory.
+    if click.get_current_context().invoked_subcommand != "train":
+        bytes(31 << 20)
 
 
 def main() -> None:
     # Data lives in arrays, so collections would only walk the libraries' own objects.
     gc.set_threshold(1_000_000)
-    # Once glibc has freed a block this large, it reuses smaller ones and maps no fresh pages.
-    bytes(31 << 20)
     # Commands run their own threads, and those of OpenBLAS would spin on the same cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A queue ends jobs with SIGTERM; unwinding removes their partial files.

@@ -13,10 +13,11 @@ from bbos_asr.errors import InputError
 from bbos_asr.io.files import NOT_UTF8, StrPath
 from bbos_asr.kernel import Bytes, Floats, Ints, Mask, kernel, tight_kernel
 from bbos_asr.text.blocks import PADDING
-from bbos_asr.text.scan import MINUS, POINT, ZERO, leading_number
-from bbos_asr.text.spellings import SpellingTable, add_word, spelling_table
+from bbos_asr.text.scan import MINUS, NEWLINE, POINT, ZERO, leading_number, skip_blanks, word_end
+from bbos_asr.text.spellings import SpellingTable, add_word, grown, spelling_table
 
 BOM = b"\xef\xbb\xbf"
+_USUAL_WORDS, _PADDING_BYTES = 1 << 12, len(PADDING)
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,19 @@ class TextColumn:
             raise InputError(NOT_UTF8, path) from None
 
 
+def numbered_words(text: bytes, line_end: int) -> tuple[Ints, list[str]]:
+    """Each word's place among the distinct ones, with `line_end` after each line; and those.
+
+    `text` is UTF-8, and ends with a line feed.
+    """
+    array = np.frombuffer(text + PADDING, np.uint8)
+    table = spelling_table([], _USUAL_WORDS, len(array))
+    index = np.empty(len(text), np.int64)
+    while (count := _intern_lines(table, array, line_end, index)) < 0:
+        table = grown(table, len(array))
+    return index[:count], table.words
+
+
 def _column(text: Bytes, first: Ints) -> TextColumn:
     text.flags.writeable = False  # as text from a file is, so that each kernel compiles once
     return TextColumn(text, first[:-1], first[1:])
@@ -129,6 +143,23 @@ def _intern(table: SpellingTable, text: Bytes, begin: Ints, end: Ints, index: In
     """Add each piece to `table`, and write its number there to `index`."""
     for i in range(len(begin)):
         index[i] = add_word(table, text, begin[i], end[i])
+
+
+@tight_kernel
+def _intern_lines(table: SpellingTable, text: Bytes, line_end: int, index: Ints) -> int:
+    """Add each word to `table`, fill `index` and return its length; -1 if the table is full."""
+    at = count = 0
+    while at < len(text) - _PADDING_BYTES:
+        at = skip_blanks(text, at)
+        if text[at] == NEWLINE:
+            index[count], end = line_end, at + 1
+        else:
+            end = word_end(text, at)
+            index[count] = add_word(table, text, at, end)
+            if index[count] < 0:
+                return -1
+        at, count = end, count + 1
+    return count
 
 
 @kernel

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from bbos_asr.arrays.ragged import offsets, owners
 from bbos_asr.decode.formats.unsorted import UnsortedLattices
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, FINAL, GRAPH, Arcs, Lattices
 from bbos_asr.io.openfst import header_bytes
-from bbos_asr.kernel import Floats, Ints, kernel
+from bbos_asr.kernel import Floats, Ints, inline, tight_kernel
 
 # For each arc type: the int32 cells in one cost, and whether a weight holds transition ids.
 ARC_TYPES = {
@@ -63,7 +65,7 @@ def parse_binary(ids: list[str], lattices: list[BinaryLattice]) -> UnsortedLatti
     return UnsortedLattices(ids, start, table[_SOURCE], table[_TARGET], arcs, cells)
 
 
-@kernel
+@tight_kernel
 def _walk(cells: Ints, num_states: int, width: int, compact: bool, table: Ints) -> tuple[int, int]:
     """Check the states, and fill `table` if it has room. A final weight is listed as an arc."""
     at, count, weight_cells = 0, 0, 2 * width + compact
@@ -105,15 +107,25 @@ def encode_binary(lattices: Lattices, compact: bool) -> list[bytes]:
     cells = np.empty(size, np.int32)
     graph = lattices.first_node, lattices.first_arc, lattices.target, label
     frames = arcs.frames, arcs.first_frame, lattices.alignment
-    first = _fill(*graph, weights.view(np.int32), *frames, compact, cells)
+    first = np.zeros(len(lattices) + 1, np.int64)
+    _fill(*graph, weights.view(np.int32), *frames, compact, cells, first)
     arc_type = "compactlattice44" if compact else "lattice4"
+    header_for = cache(partial(header_bytes, arc_type, 0))  # a list's entries have few lengths
+    states = (np.diff(lattices.first_node) - 1).tolist()
     return [
-        header_bytes(arc_type, 0, int(nodes) - 1) + cells[begin:end].data
-        for nodes, begin, end in zip(np.diff(lattices.first_node), first, first[1:], strict=False)
+        header_for(count) + cells.data[begin:end]
+        for count, (begin, end) in zip(states, pairwise(first.tolist()), strict=True)
     ]
 
 
-@kernel
+@inline
+def _copy(source: Ints, count: int, target: Ints) -> None:
+    """A loop from 0, which the compiler turns into vector instructions."""
+    for at in range(count):
+        target[at] = source[at]
+
+
+@tight_kernel
 def _fill(
     first_node: Ints,
     first_arc: Ints,
@@ -125,13 +137,14 @@ def _fill(
     alignment: Ints,
     compact: bool,
     cells: Ints,
-) -> Ints:
-    """Write the states to `cells`, and return where each lattice begins.
+    first_cell: Ints,
+) -> None:
+    """Write the states to `cells`, and where each lattice begins to `first_cell`.
 
     A state is its final weight, the number of its arcs in two cells, and the arcs. An arc is two
     labels, a weight and a target. A weight is two costs and, if `compact`, a counted alignment.
     """
-    first_cell, at = np.zeros(len(first_node), np.int64), 0
+    at = 0
     for lattice in range(len(first_node) - 1):
         for node in range(first_node[lattice], first_node[lattice + 1] - 1):
             low, high = first_arc[node], first_arc[node + 1]
@@ -150,8 +163,7 @@ def _fill(
                 at += 2
                 if compact:
                     cells[at] = frames[arc]
-                    for frame in range(frames[arc]):
-                        cells[at + 1 + frame] = alignment[first_frame[arc] + frame]
+                    _copy(alignment[first_frame[arc] :], frames[arc], cells[at + 1 :])
                     at += 1 + frames[arc]
                 if label[arc] == FINAL:
                     cells[at], cells[at + 1] = high - low - 1, 0
@@ -160,4 +172,3 @@ def _fill(
                     cells[at] = target[arc] - first_node[lattice]
                     at += 1
         first_cell[lattice + 1] = at
-    return first_cell

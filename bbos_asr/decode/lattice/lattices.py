@@ -11,7 +11,7 @@ import numpy as np
 from bbos_asr.arrays.ragged import offsets, owners, spans
 from bbos_asr.decode.lattice.origin import Origin
 from bbos_asr.decode.lattice.topology import END, Layout, sort_arcs
-from bbos_asr.kernel import Floats, Ints
+from bbos_asr.kernel import Floats, Ints, tight_kernel
 
 EPSILON, FINAL = 0, -1
 
@@ -200,22 +200,39 @@ def chains(owner: Ints, first_step: Ints, graphs: int) -> Layout:
 
     The paths come list after list, and no list is empty.
     """
-    steps = np.arange(first_step[-1])
-    is_first = np.zeros(len(steps), np.bool_)
-    is_first[first_step[:-1]] = True
-    # A list's nodes are its start, one before each step that is no path's first, and its end.
     paths_before = np.searchsorted(owner, np.arange(graphs + 1))
+    # A list's nodes are its start, one before each step that is no path's first, and its end.
     first_node = offsets(np.diff(first_step[paths_before]) - np.diff(paths_before) + 2)
-    target = steps + np.repeat(1 + 2 * owner - np.arange(len(owner)), np.diff(first_step))
-    target[first_step[1:] - 1] = first_node[owner + 1] - 1
-    degree = np.ones(first_node[-1], np.int64)
-    degree[first_node[:-1]], degree[first_node[1:] - 1] = np.diff(paths_before), 0
-    first_arc = offsets(degree)
-    leaves_start = np.zeros(len(steps), np.bool_)
-    leaves_start[spans(first_arc[first_node[:-1]], np.diff(paths_before))] = True
-    order = np.empty(len(steps), np.int64)
-    order[leaves_start], order[~leaves_start] = first_step[:-1], steps[~is_first]
-    return Layout(first_node, first_arc, target[order], order, np.zeros(graphs, np.bool_))
+    first_arc = np.empty(first_node[-1] + 1, np.int64)
+    target, order = np.empty(first_step[-1], np.int64), np.empty(first_step[-1], np.int64)
+    _link_chains(paths_before, np.array(first_step, np.int64), first_node, first_arc, target, order)
+    return Layout(first_node, first_arc, target, order, np.zeros(graphs, np.bool_))
+
+
+@tight_kernel
+def _link_chains(
+    paths_before: Ints,
+    first_step: Ints,
+    first_node: Ints,
+    first_arc: Ints,
+    target: Ints,
+    order: Ints,
+) -> None:
+    """Fill in the last three. The arcs that leave a list's start come before its others."""
+    for graph in range(len(first_node) - 1):
+        low, high = paths_before[graph], paths_before[graph + 1]
+        node, final = first_node[graph], first_node[graph + 1] - 1
+        first_arc[node], free_arc = first_step[low], first_step[low] + high - low
+        for path in range(low, high):
+            arc = first_step[low] + path - low
+            for step in range(first_step[path], first_step[path + 1] - 1):
+                node += 1
+                order[arc], target[arc] = step, node
+                arc = first_arc[node] = free_arc
+                free_arc += 1
+            order[arc], target[arc] = first_step[path + 1] - 1, final
+        first_arc[final] = free_arc
+    first_arc[-1] = len(target)
 
 
 def split_arcs(source: Ints, target: Ints, pieces: Ints, free_node: int) -> tuple[Ints, Ints]:

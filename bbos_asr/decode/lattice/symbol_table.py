@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from itertools import filterfalse, repeat
+from itertools import count, filterfalse, repeat
 
 import numpy as np
 
@@ -20,6 +20,8 @@ MARKERS = frozenset(
     + [f"!{name}" for name in ("NULL", "ENTER", "EXIT", "SENT_START", "SENT_END")]
 )
 """Labels that are no words. They are read as epsilon."""
+
+_UNLISTED = -1
 
 WordsLike = StrPath | Mapping[str, int] | None
 
@@ -71,22 +73,27 @@ class SymbolTable:
                 "Give the words.txt of the graph that decoded these lattices.",
                 path,
             )
-        return _without_markers(np.where(label == FINAL, FINAL, index), spellings, labels)
+        return _without_markers(np.where(label == FINAL, FINAL, index), spellings, distinct)
 
     def from_spellings(self, word: Ints, spellings: Sequence[str]) -> tuple[Ints, list[str], Ints]:
         """The same for arcs whose `word` is an index into `spellings`, or `FINAL`."""
-        for spelling in filterfalse(self.symbols.__contains__, spellings):
-            if spelling not in MARKERS:
-                self.symbols[spelling] = self._next_label
-                self._next_label += 1
-                self.added.append(spelling)
-        return _without_markers(word, spellings, list(map(self.symbols.get, spellings, repeat(0))))
+        labels = np.fromiter(map(self.symbols.get, spellings, repeat(_UNLISTED)), np.int64)
+        unlisted = np.flatnonzero(labels == _UNLISTED)
+        missing = list(map(spellings.__getitem__, unlisted.tolist()))
+        new = list(filterfalse(MARKERS.__contains__, dict.fromkeys(missing)))
+        self.symbols.update(zip(new, count(self._next_label)))
+        self._next_label += len(new)
+        self.added += new
+        labels[unlisted] = list(map(self.symbols.get, missing, repeat(EPSILON)))
+        return _without_markers(word, spellings, labels)
 
 
 def _without_markers(
-    word: Ints, spellings: Sequence[str], labels: Sequence[int]
+    word: Ints, spellings: Sequence[str], labels: Ints
 ) -> tuple[Ints, list[str], Ints]:
-    spoken = [0 if s in MARKERS else label for s, label in zip(spellings, labels, strict=True)]
-    distinct, place, index = np.unique([EPSILON, *spoken], return_index=True, return_inverse=True)
-    words = ["<eps>", *(spellings[i - 1] for i in place[1:].tolist())]
-    return np.append(index[1:], FINAL)[word], words, distinct
+    is_marker = np.fromiter(map(MARKERS.__contains__, spellings), np.bool_, len(spellings))
+    distinct, index = renumbered(np.append(EPSILON, np.where(is_marker, EPSILON, labels)))
+    words = np.empty(len(distinct), object)
+    words[index[1:]] = spellings
+    words[EPSILON] = "<eps>"
+    return np.append(index[1:], FINAL)[word], words.tolist(), distinct

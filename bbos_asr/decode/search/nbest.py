@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbos_asr.arrays.ragged import offsets
+from bbos_asr.arrays.ragged import offsets, spans
 from bbos_asr.decode.lattice.lattices import EPSILON, FINAL, Lattices
-from bbos_asr.decode.search.paths import Paths, cost_to_end
+from bbos_asr.decode.search.paths import Paths, cost_to_end, list_entries
 from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints, kernel
 
@@ -56,11 +56,29 @@ def check_list_size(n: int, path: str | None = None) -> None:
 def nbest_paths(lattices: Lattices, cost: Floats, n: int) -> Paths:
     """Up to `n` paths of each lattice, best first, each the best path for its words."""
     check_list_size(n)
+    if lattices.are_lists:
+        return _best_entries(list_entries(lattices), cost, n)
     to_end, _ = cost_to_end(lattices.first_arc, lattices.target, cost)
     extra_cost = cost + to_end[lattices.target] - to_end[lattices.source]
     graph = _Graph(lattices.first_arc, lattices.target, lattices.arcs.word, extra_cost)
     owner, lengths, arcs = _search(lattices.start, graph, len(lattices.words), n)
     return Paths(lattices, owner, offsets(lengths), arcs)
+
+
+def _best_entries(entries: Paths, cost: Floats, n: int) -> Paths:
+    """Lists need no search. Entries of equal cost keep their order."""
+    owner, (first_word, words) = entries.owner, entries.word_runs()
+    spelt, bounds = words.tobytes(), (first_word * words.itemsize).tolist()
+    best_place: dict[tuple[int, bytes], int] = {}
+    order = np.lexsort((entries.total(cost), owner))
+    for place, own_list in zip(order.tolist(), owner[order].tolist(), strict=True):
+        best_place.setdefault((own_list, spelt[bounds[place] : bounds[place + 1]]), place)
+    distinct = np.fromiter(best_place.values(), np.int64)
+    rank = np.arange(len(distinct)) - np.searchsorted(owner[distinct], owner[distinct])
+    kept = distinct[rank < n]
+    lengths = np.diff(entries.first_step)[kept]
+    arcs = entries.arcs[spans(entries.first_step[kept], lengths)]
+    return Paths(entries.lattices, owner[kept], offsets(lengths), arcs)
 
 
 @kernel

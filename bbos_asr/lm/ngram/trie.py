@@ -106,16 +106,18 @@ def find_children(trie: Trie, histories: Ints, words: Ints) -> Ints:
 @kernel
 def longest_ngrams(trie: Trie, histories: Ints, words: Ints) -> Ints:
     """The node of each word after the longest suffix of its history that lists it."""
-    nodes, waiting = np.empty(len(words), np.int32), len(words)
+    nodes = found = find_children(trie, histories, words)
+    if len(nodes) == 0 or nodes.min() >= 0:
+        return nodes
     places, histories, words = np.arange(len(words)), histories.copy(), words.copy()
-    while waiting:
-        found = find_children(trie, histories[:waiting], words[:waiting])
-        waiting = 0
+    while len(found):
+        missing = 0  # these move to the front, each with a shorter history
         for at, node in enumerate(found):
             nodes[places[at]] = node
-            places[waiting], words[waiting] = places[at], words[at]
-            histories[waiting] = trie.suffix[histories[at]]
-            waiting += node < 0
+            places[missing], words[missing] = places[at], words[at]
+            histories[missing] = trie.suffix[histories[at]]
+            missing += node < 0
+        found = find_children(trie, histories[:missing], words[:missing])
     return nodes
 
 

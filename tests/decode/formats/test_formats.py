@@ -8,11 +8,11 @@ import zipfile
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bbos_asr.decode import convert, list_entries, read_lattices, write_lattices
-from bbos_asr.decode.formats.columns import TextColumn
+from bbos_asr.decode.formats.columns import TextColumn, numbered_words
 from bbos_asr.errors import InputError
 from bbos_asr.io.torch_files import read_tensors
 from tests.decode import toys
@@ -62,6 +62,15 @@ def test_numbers_are_written_and_read(values):
 def test_distinct_pieces_may_be_empty_or_hold_blanks(pieces):
     index, distinct = TextColumn.of(pieces).distinct(None)
     assert distinct == list(dict.fromkeys(pieces)) and [distinct[i] for i in index] == pieces
+
+
+@given(st.lists(st.text("ab é\t", max_size=20)))
+@example([" ".join(map(str, range(20_000)))])
+def test_numbered_words_spell_their_lines(lines):
+    index, words = numbered_words("".join(line + "\n" for line in lines).encode(), line_end=-1)
+    assert words == list(dict.fromkeys(" ".join(lines).split()))
+    expected = [word for line in lines for word in (*line.split(), "\n")]
+    assert [words[i] if i >= 0 else "\n" for i in index] == expected
 
 
 SAVED_AS = {

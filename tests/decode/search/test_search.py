@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bbos_asr.arrays.ragged import offsets, spans
 from bbos_asr.decode import Rescorer, Weights, best_paths, nbest_paths, oracle_paths, timed_words
 from bbos_asr.decode.rescoring.lm_product import MERGE_WORDS
-from bbos_asr.decode.search.paths import prune
+from bbos_asr.decode.search.paths import Paths, prune
 from bbos_asr.lm import train_ngram
 from tests.decode import toys
 from tests.decode.toys import ToyModel, all_paths, assert_same_paths, batches, load, toy_paths
@@ -41,6 +42,20 @@ def test_nbest_is_exact_and_distinct(scratch, graphs, n):
         assert list(mine.values()) == pytest.approx(sorted(expected.values())[:n])
         assert mine == pytest.approx({words: expected[words] for words in mine})
         assert best_paths(lattices, cost).total(cost)[i] == pytest.approx(min(expected.values()))
+
+
+@given(batches, st.integers(1, 12))
+def test_the_best_entries_of_lists_are_those_that_the_search_finds(scratch, graphs, n):
+    lattices = load(graphs, scratch)
+    found = nbest_paths(lattices, WEIGHTS.cost(lattices.arcs), 12)
+    twice = np.repeat(np.arange(len(found.owner)), 2)
+    lengths = np.diff(found.first_step)[twice]
+    arcs = found.arcs[spans(found.first_step[twice], lengths)]
+    lists = Paths(lattices, found.owner[twice], offsets(lengths), arcs).as_lists()
+    cost = np.random.default_rng(0).random(len(lists.arcs))
+    ranked, searched = (nbest_paths(replace(lists, are_lists=x), cost, n) for x in (True, False))
+    assert ranked.owner.tolist() == searched.owner.tolist()
+    assert ranked.arcs.tolist() == searched.arcs.tolist()
 
 
 def test_nbest_does_not_wander_among_ties(scratch):

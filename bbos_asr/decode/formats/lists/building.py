@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbos_asr.arrays.ragged import offsets, owners
-from bbos_asr.decode.formats.columns import TextColumn
+from bbos_asr.decode.formats.columns import TextColumn, numbered_words
 from bbos_asr.decode.formats.unsorted import BATCH_ARCS, MAX_COST, utterance_id
 from bbos_asr.decode.lattice.lattices import FINAL, Arcs, Lattices, chains
 from bbos_asr.decode.lattice.origin import Origin, System
@@ -143,19 +143,21 @@ def lists_of(
     written: Sequence[str] | None = None,
 ) -> Lattices:
     """Entry i has the words of `texts[i]`, is in list `owner[i]`, and is written `written[i]`."""
-    text = "\n".join(texts)
-    if text.count("\n") >= len(texts):
-        text = "\n".join(text.replace("\n", " ") for text in texts)
-    tokens, row = TextColumn.split(text.encode())
-    first_step = offsets(np.bincount(row, minlength=len(texts)) + 1)
-    word, places = np.full(first_step[-1], FINAL), np.arange(len(row)) + row
+    text = "\n".join([*texts, ""])
+    word, spellings = numbered_words(text.encode(), line_end=FINAL)
+    if np.count_nonzero(word == FINAL) > len(texts):
+        text = "".join(each.replace("\n", " ") + "\n" for each in texts)
+        word, spellings = numbered_words(text.encode(), line_end=FINAL)
+    first_step = np.append(0, 1 + np.flatnonzero(word == FINAL))
+    layout = chains(owner, first_step, len(ids))
     if by_labels:
-        word[places] = tokens.naturals()
-        word, words, labels = table.from_labels(word, origin.path)
+        label = np.append(TextColumn.of(spellings).naturals(), FINAL)[word]
+        word, words, labels = table.from_labels(label, origin.path)
     else:
-        word[places], spellings = tokens.distinct(origin.path)
         word, words, labels = table.from_spellings(word, spellings)
-    arcs, last_arcs = Arcs.free(word), first_step[1:] - 1
+    arcs = Arcs.free(word[layout.order])
+    last_arcs = np.flatnonzero(arcs.word == FINAL)
+    last_arcs = last_arcs[np.argsort(layout.order[last_arcs])]  # in the order of the entries
     for name, values in costs.items():
         arcs.costs[name] = np.zeros(len(arcs))
         arcs.costs[name][last_arcs] = values
@@ -163,12 +165,8 @@ def lists_of(
         on_arcs = np.full(len(arcs), "", object)
         on_arcs[last_arcs] = written
         arcs = replace(arcs, written=on_arcs)
-    layout = chains(owner, first_step, len(ids))
     no_frames = np.zeros(0, np.int32)
-    sorted_arcs = arcs[layout.order]
-    return Lattices(
-        ids, *layout.graph, sorted_arcs, words, labels, no_frames, origin, are_lists=True
-    )
+    return Lattices(ids, *layout.graph, arcs, words, labels, no_frames, origin, are_lists=True)
 
 
 def id_of_file(path: str) -> str:

@@ -18,7 +18,8 @@ from bbos_asr.decode.search.paths import list_entries
 from bbos_asr.errors import InputError
 from bbos_asr.io.files import read_line_blocks
 
-_TENSOR = re.compile(r"tensor\(\[?|\]?(?:, [^\n]*)?\)")  # what torch prints around a number
+# What torch prints around a number. A pattern is quicker if each choice starts with a literal.
+_TENSOR = re.compile(r"tensor\(\[?|\](?:, .*)?\)|, .*\)|\)")
 _KALDI_FILES = {
     "text": ("words_text", "text", "words", "trans"),
     ACOUSTIC: ("acwt", "ac_cost"),

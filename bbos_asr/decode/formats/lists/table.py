@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import csv
-import io
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import compress, count
 
 import numpy as np
 
-from bbos_asr.decode.formats.lists.building import PIECE_ENTRIES, Entries, finite_numbers
+from bbos_asr.decode.formats.lists.building import Entries, finite_numbers
 from bbos_asr.decode.lattice.lattices import ACOUSTIC, GRAPH, LM, Lattices
 from bbos_asr.decode.lattice.origin import System
 from bbos_asr.decode.search.paths import list_entries
 from bbos_asr.errors import InputError
-from bbos_asr.io.files import read_lines
+from bbos_asr.io.files import read_line_blocks, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +72,7 @@ def score_columns(titles: Sequence[str], path: str, line: int) -> dict[str, tupl
 
 def read_table(path: str, quiet: bool = False) -> Iterator[Entries]:
     """Rows under a header with `utterance`, `text`, and columns `NAME_cost` or `NAME_score`."""
-    lines = read_lines(path)
-    number, header = next((each for each in lines if is_table_header(each[1])), (1, ""))
+    number, header = next((each for each in read_lines(path) if is_table_header(each[1])), (1, ""))
     names = [name.lower() for name in _split_row(header, header, path, number)]
     if not {"utterance", "text"} <= set(names):
         raise InputError("expected the columns utterance, acoustic_cost and text.", path, number)
@@ -91,7 +89,9 @@ def read_table(path: str, quiet: bool = False) -> Iterator[Entries]:
 
     def cells_of(number: int, line: str) -> list[str]:
         """None at all for a row that is empty, or repeats the header."""
-        cells = _split_row(line, header, path, number)
+        cells = line.split(delimiter)
+        if len(cells) != len(names) or '"' in line or not cells[id_place].strip():
+            cells = _split_row(line, header, path, number)
         if len(cells) >= needed:  # empty cells at the end of a row leave no trace
             cells += [""] * (len(names) - len(cells))
         if line == header or not any(cells):
@@ -100,21 +100,37 @@ def read_table(path: str, quiet: bool = False) -> Iterator[Entries]:
             raise InputError(f"expected {len(names)} cells, as in the header.", path, number)
         return cells
 
-    while piece := list(islice(lines, PIECE_ENTRIES)):
-        numbers, rows = [], []
-        for number, line in piece:
-            cells = line.split(delimiter)
-            is_plain = len(cells) == len(names) and '"' not in line and cells[id_place].strip()
-            if (is_plain and line != header) or (cells := cells_of(number, line)):
-                numbers.append(number)
-                rows.append(cells)
-        if rows:
-            column = list(zip(*rows, strict=True))
+    def plain_columns(lines: list[str]) -> Sequence[Sequence[str]] | None:
+        """The columns of many rows at once, unless one of the rows needs a closer look."""
+        if delimiter is None:
+            return None
+        text = f"{delimiter}\n{delimiter}".join([*lines, ""])  # a line feed is a last cell
+        cells, width = text.split(delimiter)[:-1], len(names) + 1
+        *column, ends = (cells[place::width] for place in range(width))
+        if ends != ["\n"] * len(lines):
+            return None
+        is_plain = '"' not in text and header not in lines and all(map(str.strip, column[id_place]))
+        return column if is_plain else None
+
+    for numbers, lines in _pieces_after(path, number):
+        if (column := plain_columns(lines)) is None:
+            rows = list(map(cells_of, numbers, lines))
+            numbers = list(compress(numbers, rows))
+            column = list(zip(*filter(None, rows), strict=True))
+        if numbers:
             costs = {
                 name: sign * finite_numbers(column[place], path, numbers)
                 for name, (place, sign) in columns.items()
             }
             yield Entries(list(map(str.strip, column[id_place])), list(column[text_place]), costs)
+
+
+def _pieces_after(path: str, last_skipped: int) -> Iterator[tuple[list[int], list[str]]]:
+    """The later lines that are not blank, many at a time, after their numbers."""
+    for first_number, lines in read_line_blocks(path):
+        skipped = max(last_skipped + 1 - first_number, 0)
+        lines = lines[skipped:]
+        yield list(compress(count(first_number + skipped), lines)), list(filter(None, lines))
 
 
 def system_of_columns(has_graph_costs: bool, has_lm_column: bool) -> System | None:
@@ -138,10 +154,16 @@ def system_of_tables(tables: Iterable[Iterable[Entries]]) -> System | None:
 
 def encode_table(lists: Lattices) -> tuple[bytes, bytes]:
     """The header, and the rows."""
-    entries, text = list_entries(lists), io.StringIO()
+    entries = list_entries(lists)
     costs = [entries.total(cost).round(5) + 0.0 for cost in lists.arcs.costs.values()]
-    ids = np.array(lists.ids, object)[entries.owner]
-    rows = zip(ids, *(c.tolist() for c in costs), map(" ".join, entries.written()), strict=True)
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
+    ids = np.array(list(map(_quoted, lists.ids)), object)[entries.owner]
+    texts = map(_quoted, map(" ".join, entries.written()))
+    rows = zip(ids, *(map(repr, cost.tolist()) for cost in costs), texts, strict=True)
     header = "\t".join(["utterance", *(f"{name}_cost" for name in lists.arcs.costs), "text\n"])
-    return header.encode(), text.getvalue().encode()
+    return header.encode(), "\n".join([*map("\t".join, rows), ""]).encode()
+
+
+def _quoted(cell: str) -> str:
+    """As a spreadsheet has it. The `csv` module is several times slower."""
+    needs_quotes = '"' in cell or "\t" in cell or "\n" in cell
+    return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell
