@@ -176,7 +176,7 @@ def _pronounced(
         for phones in variants if fold(word) in number else ():
             if missing := [phone for phone in phones if phone not in unit]:
                 raise InputError(
-                    f"the lexicon spells {word} with {missing[0]}, which is not a token. "
+                    f"the lexicon spells {word} with {missing[0][:40]}, which is not a token. "
                     "Give the lexicon that the acoustic model was trained with."
                 )
             if spelling := "".join(map(unit.__getitem__, phones)):

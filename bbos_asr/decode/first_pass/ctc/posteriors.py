@@ -9,8 +9,9 @@ import struct
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ Reader = Callable[[Path], Iterator[tuple[str, Matrix]]]
 
 _EXPECTED = "Give an .npz file, a folder of .npy files, or a Kaldi table as ark:FILE or scp:FILE."
 _MAX_KEY_BYTES = 4096
+_MAX_REASON_LENGTH = 80
 
 
 def read_posteriors(source: StrPath) -> Iterator[tuple[str, Matrix]]:
@@ -76,8 +78,9 @@ def _reading(path: Path, what: str) -> Iterator[None]:
                 "Save each utterance as an array of numbers, with numpy.savez(FILE, **by_id).",
                 path,
             ) from error
+        reason = repr(str(error)[:_MAX_REASON_LENGTH])  # it may quote the file's bytes
         raise InputError(
-            f"{what} is cut short or damaged ({error}). Write it again.", path
+            f"{what} is cut short or damaged ({reason[1:-1]}). Write it again.", path
         ) from error
 
 
@@ -134,10 +137,25 @@ def _read_key(stream: io.BufferedReader, path: Path) -> str:
 def _read_matrix(stream: io.BufferedReader, path: Path, key: str) -> Matrix:
     from kaldiio import matio  # its own table readers would load pickles, and run commands
 
-    with _reading(path, key):
-        start = stream.peek(1)[:1]
-        if start == b"\0":
+    # NaN and infinity are refused later, with their frame.
+    with _reading(path, key), np.errstate(over="ignore", invalid="ignore"):
+        if stream.peek(1)[:1] == b"\0":
             return matio.read_matrix_or_vector(stream)
-        if start not in (b" ", b"["):
+        before, bracket, first_row = stream.readline().partition(b"[")
+        if before.strip() or not bracket:
             raise InputError(f"{key} is not a matrix in Kaldi's own format. {_EXPECTED}", path)
-        return np.atleast_2d(matio.read_ascii_mat(stream))
+        return _read_text_matrix(chain([first_row], stream))
+
+
+def _read_text_matrix(lines: Iterable[bytes]) -> Matrix:
+    """The rows up to `]`. kaldiio would read them all as integers if the first number is one."""
+    rows = []
+    for line in lines:
+        numbers, bracket, after = line.partition(b"]")
+        if after.strip():
+            raise ValueError("there is text after its ]")
+        if cells := numbers.split():
+            rows.append(np.array(cells, np.float32))
+        if bracket:
+            return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
+    raise ValueError("it has no closing ]")

@@ -13,7 +13,7 @@ from bbos_asr.io.files import NOT_UTF8, StrPath, open_bytes
 
 MAX_TOKENS_FILE_BYTES = 1 << 26
 
-_TOKEN_AND_NUMBER = re.compile(r"(.*?)[ \t]+(-?[\d.]+(?:e[-+]?\d+)?)[ \t]*")
+_TOKEN_AND_NUMBER = re.compile(r"(.*?)[ \t]+(-?[0-9.]{1,30}(?:e[-+]?[0-9]+)?)[ \t]*")
 
 
 def read_token_names(path: StrPath) -> list[str]:
@@ -94,9 +94,11 @@ def _parse_json(text: str, path: StrPath) -> Any:
 
 def _listed_names(text: str, path: StrPath) -> list[str]:
     """A space may be a token, so lines are not stripped until it is clear what they hold."""
-    lines = [line for line in re.split(r"\r\n?|\n", text) if line]
+    lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip(" \t") or line == " "]
     rows = [_TOKEN_AND_NUMBER.fullmatch(line) for line in lines if line.strip()]
-    if not rows or not all(rows):
+    if not rows:
+        raise InputError("there are no tokens. List one for each column of the posteriors.", path)
+    if not all(rows):
         return [line.strip() or " " for line in lines]
     pairs = [(row[1].strip() or " ", row[2]) for row in rows if row]
     if not all(number.isdecimal() for _, number in pairs):  # SentencePiece's .vocab has scores

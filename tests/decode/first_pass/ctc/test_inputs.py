@@ -120,6 +120,7 @@ NAMES = ["<pad>", "<s>", "|", "A", "1", "'"]
         ("tokens.txt", "\n".join(NAMES)),
         ("tokens.txt", "\ufeff" + "\r\n".join(NAMES) + "\r\n\r\n"),
         ("tokens.txt", "".join(f"{name}\t{i} \n\n" for i, name in list(enumerate(NAMES))[::-1])),
+        ("tokens.txt", "\n \t \n".join(NAMES) + "\n  \n"),
         ("spm.vocab", "".join(f"{name}\t-{i}.5\n" for i, name in enumerate(NAMES))),
         ("vocab.json", json.dumps({name: i for i, name in list(enumerate(NAMES))[::-1]})),
         ("labels.json", json.dumps(NAMES)),
@@ -211,6 +212,14 @@ def test_every_container_gives_the_same_matrices(source, saved):
     found = dict(read_posteriors(source.format(folder)))
     assert list(found) == list(matrices)
     assert all(np.allclose(found[name], matrices[name], atol=1e-4) for name in found)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", " \t\n\n"])
+def test_a_text_archive_may_begin_with_a_whole_number(line_end, tmp_path):
+    lines = ["a  [", "  0 -1.5", "\t-2e-1 -inf ]", "empty  [ ]", "b [ 1 2.5 ]", ""]
+    (tmp_path / "text.ark").write_bytes(line_end.join(lines).encode())
+    found = {name: matrix.tolist() for name, matrix in read_posteriors(tmp_path / "text.ark")}
+    assert found == {"a": [[0, -1.5], [np.float32(-0.2), -np.inf]], "empty": [], "b": [[1, 2.5]]}
 
 
 def test_kaldis_own_archives_are_read(saved, oracle, tmp_path):
