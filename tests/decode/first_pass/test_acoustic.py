@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from bbos_asr.data.kaldi import prepare_kaldi
 from bbos_asr.data.utterances import list_utterances
 from bbos_asr.decode.first_pass.acoustic import AcousticModel, Recognizer, windows
-from bbos_asr.decode.first_pass.acoustic.live import LivePosteriors
+from bbos_asr.decode.first_pass.acoustic.live import LongWindows, ShortWindows
 from bbos_asr.errors import InputError
 from bbos_asr.lm import train_ngram
 from bbos_asr.text.transcripts import read_transcripts
@@ -175,14 +176,24 @@ def test_a_stream_keeps_each_token_once(seconds, shift, step_seconds, seed):
         tokens[places + random.integers(0, 2, len(places))] = 1 + places % 3
         return np.eye(4)[tokens[samples[:: round(shift * rate)].astype(int)]]
 
-    live = LivePosteriors(heard, 0, shift, rate, step_seconds)
+    live = ShortWindows(heard, 0, shift, rate, step_seconds)
     audio = np.repeat(np.arange(frames, dtype=np.float32), round(shift * rate))
     chunks = np.split(audio, np.sort(random.integers(0, len(audio) + 1, 9)))
     pieces = [piece for chunk in chunks for piece in live.feed(chunk)]
-    tokens = np.concatenate([*pieces, live.finish()]).argmax(axis=1)
-    assert len(tokens) == frames
-    assert tokens[tokens > 0].tolist() == (1 + places % 3).tolist()
+    tokens = np.concatenate([np.zeros((0, 4)), *pieces]).argmax(axis=1)
+    assert (frames - len(tokens)) * shift <= 1.1 + step_seconds
+    assert tokens[tokens > 0].tolist() == (1 + places[places < len(tokens)] % 3).tolist()
     assert longest <= (5.1 + step_seconds) * rate
+
+
+@pytest.mark.parametrize(("seconds", "rate"), [(0, RATE), (30, RATE), (56.01, 11_025)])
+def test_a_streams_long_windows_are_those_of_the_whole(tiny, seconds, rate):
+    model, samples = AcousticModel(tiny[0]), noise(seconds * rate / RATE)
+    compute = partial(model.window_posteriors, rate=rate)
+    live = LongWindows(compute, model.blank, model.frame_shift, rate)
+    pieces = [piece for chunk in np.array_split(samples, 7) for piece in live.feed(chunk)]
+    joined = np.concatenate([*pieces, *live.finish()])
+    assert np.array_equal(joined, model.waveform_posteriors(samples, rate))
 
 
 @pytest.mark.parametrize("chunk_bytes", [3201, 10**6])
