@@ -39,7 +39,7 @@ def score(work: Workspace) -> Race:
     return Race(
         "SuperARV perplexity of 12.8M words",
         bbos("ppl", ours, text),
-        [Peer("KenLM query, a trigram", shell("query -v summary {} < {}", theirs, text), 1 / 50)],
+        [Peer("KenLM query, a trigram", shell("query -v summary {} < {}", theirs, text), 1 / 15)],
     )
 
 

@@ -11,6 +11,9 @@ import numpy as np
 
 from bbos_asr.kernel import Floats, Ints, inline, kernel, tight_kernel
 from bbos_asr.lm.superarv.lexicon import END_TAG, TagLexicon
+from bbos_asr.lm.superarv.lookup import Questions
+
+MAX_BEAM = 256
 
 
 class Queries(NamedTuple):
@@ -30,15 +33,33 @@ class Beams(NamedTuple):
     weight: Floats  # sums to one in a beam
     previous: Ints  # the row that a hypothesis continues
 
+    @classmethod
+    def room_for(cls, queries: int, most: int, row_width: int) -> Beams:
+        """Empty arrays for so many beams, with `most` hypotheses in all."""
+        rows = np.empty((most, row_width), np.int32)
+        return cls(np.empty(queries, np.int64), rows, np.empty(most), np.empty(most, np.int64))
+
+    def part(self, beams: slice, rows: slice) -> Beams:
+        return Beams(self.size[beams], self.rows[rows], self.weight[rows], self.previous[rows])
+
 
 class Trellis(NamedTuple):
     """What some queries ask of the two factors. Queries of one beam share rows and pairs."""
 
     row: Ints  # the hypotheses
-    pair_row: Ints  # per (hypothesis, tag): an index into `row`
+    pair_hypothesis: Ints  # per (hypothesis, tag): an index into `row`
+    pair_row: Ints
     pair_tag: Ints
     pair: Ints  # per cell
     entry: Ints  # per cell: its word and tag in the lexicon
+
+    def tag_questions(self) -> Questions:
+        """One for each pair."""
+        return Questions(self.row, np.zeros_like(self.row), self.pair_hypothesis, self.pair_tag)
+
+    def word_questions(self) -> Questions:
+        """One for each cell."""
+        return Questions(self.pair_row, self.pair_tag, self.pair, self.entry)
 
 
 class Scratch(NamedTuple):
@@ -46,7 +67,7 @@ class Scratch(NamedTuple):
 
     group: Ints  # the first hypothesis that this one merges with
     mass: Floats  # of a group, under one tag
-    top_cell: Ints  # the heaviest groups so far
+    top_cell: Ints  # the heaviest groups so far, as candidate × `MAX_BEAM` + hypothesis
     top_mass: Floats
 
     @classmethod
@@ -59,7 +80,7 @@ class Scratch(NamedTuple):
 def lay_out(queries: Queries, lexicon: TagLexicon, tags: int) -> Trellis:
     """Give each query a cell for each of its word's tags and each hypothesis of its beam."""
     cells = queries.first_cell[-1]
-    row = np.empty(cells, np.int64)
+    row, pair_hypothesis = np.empty(cells, np.int32), np.empty(cells, np.int32)
     pair_row, pair_tag = np.empty(cells, np.int32), np.empty(cells, np.int32)
     pair, cell_entry = np.empty(cells, np.int32), np.empty(cells, np.int32)
     first_pair = np.full(tags, -1, np.int64)
@@ -74,13 +95,36 @@ def lay_out(queries: Queries, lexicon: TagLexicon, tags: int) -> Trellis:
             tag = lexicon.tag[entry]
             if first_pair[tag] < first_pair_of_beam:
                 for at in range(size):
-                    pair_row[pairs + at], pair_tag[pairs + at] = rows - size + at, tag
+                    new = np.uint64(pairs + at)
+                    pair_hypothesis[new] = rows - size + at
+                    pair_row[new], pair_tag[new] = beam + at, tag
                 first_pair[tag] = pairs
                 pairs += size
             for at in range(size):
-                pair[cell], cell_entry[cell] = first_pair[tag] + at, entry
+                pair[np.uint64(cell)], cell_entry[np.uint64(cell)] = first_pair[tag] + at, entry
                 cell += 1
-    return Trellis(row[:rows], pair_row[:pairs], pair_tag[:pairs], pair, cell_entry)
+    return Trellis(
+        row[:rows], pair_hypothesis[:pairs], pair_row[:pairs], pair_tag[:pairs], pair, cell_entry
+    )
+
+
+@tight_kernel
+def multiply_factors(
+    queries: Queries, trellis: Trellis, weight: Floats, of_tag: Floats, of_word: Floats, out: Floats
+) -> None:
+    """Give each cell P(hypothesis) × P(tag | hypothesis) × P(word | tag, hypothesis).
+
+    The last is the sum of what `out` holds for the cell, and `of_word` for its query and tag.
+    """
+    candidate = 0
+    for query, size in enumerate(queries.size):
+        beam = queries.first_row[query]
+        for first in range(queries.first_cell[query], queries.first_cell[query + 1], size):
+            for row in range(size):
+                cell = np.uint32(first + row)
+                before = weight[np.uint32(beam + row)] * of_tag[np.uint32(trellis.pair[cell])]
+                out[cell] = before * (out[cell] + of_word[candidate])
+            candidate += 1
 
 
 @tight_kernel
@@ -109,19 +153,20 @@ def extend(
         first_cell, first_entry = queries.first_cell[query], lexicon.first_entry[word]
         _group(rows, beam, size, remembered, lexicon.tag[first_entry] == END_TAG, group)
         kept, floor = 0, 0.0
-        for cell in range(0, queries.first_cell[query + 1] - first_cell, size):
+        for candidate in range(lexicon.first_entry[word + 1] - first_entry):
+            cell = first_cell + candidate * size
             for row in range(size):
                 mass[row] = 1e-300
-                mass[group[row]] += joint[first_cell + cell + row]
+                mass[np.uint64(group[row])] += joint[np.uint64(cell + row)]
             for row in range(size):
                 if group[row] == row and mass[row] >= floor:
                     floor = max(floor, mass[row] * min_share)
-                    kept = _offer(mass[row], cell + row, top_mass, top_cell, kept)
+                    kept = _offer(mass[row], candidate * MAX_BEAM + row, top_mass, top_cell, kept)
         total, first = 0.0, filled
         for at in range(kept):
             if top_mass[at] < floor:
                 continue
-            candidate, leader = divmod(top_cell[at], size)
+            candidate, leader = divmod(top_cell[at], MAX_BEAM)
             best, previous = -1.0, leader
             for row in range(leader, size):
                 if group[row] == leader:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,18 +15,18 @@ from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.estimation.chain import SmoothedChain
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
-from bbos_asr.lm.superarv.forward import Beams, Queries, Scratch, Trellis, extend, lay_out
+from bbos_asr.lm.superarv.forward import (
+    MAX_BEAM,
+)
 from bbos_asr.lm.superarv.lexicon import START_TAG, TagLexicon, Targets
-from bbos_asr.lm.superarv.lookup import column_values, find_paths, find_probs
+from bbos_asr.lm.superarv.lookup import Lookup
+from bbos_asr.lm.superarv.step import Step, Tables
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary
 
 WORDS = 0
 """The first map, in which each word stands for itself."""
 
 MAX_ORDER = 5
-MAX_BEAM = 256
-_CELLS_PER_CALL = 1 << 16
-_NO_NOISE = np.ones(1)
 
 
 class Chain(NamedTuple):
@@ -68,6 +67,8 @@ class SuperArvModel(LanguageModel):
     """For states that know only 0, 1 and 2 words, as compiling asks for. The lower levels of a
     whole chain are no stand-in: Kneser-Ney makes them far too flat."""
 
+    tokens_per_batch = 1 << 19  # its sentences advance together, and the longest go on alone
+
     @cached_property
     def tag_probs(self) -> Floats:
         """P(tag) below every level: even among the tags that some word after `<s>` may take."""
@@ -90,16 +91,61 @@ class SuperArvModel(LanguageModel):
 
     @cached_property
     def targets(self) -> dict[int, Targets]:
-        factors = [self.factors(self.order), *self.short]
+        factors = [Factors(self.tag_chains, self.word_chains), *self.short]
         used = {chain.target_map for own in factors for chain in own.word_chains}
         return {map_: self.lexicon.targets(self.maps[map_]) for map_ in used}
 
-    def factors(self, known_words: int) -> Factors:
-        short = self.short[known_words] if known_words < len(self.short) else Factors([], [])
-        return Factors(short.tag_chains or self.tag_chains, short.word_chains or self.word_chains)
+    def tables(self, known_words: int) -> Tables:
+        return self._tables[min(known_words, len(self.short))]
+
+    @cached_property
+    def _tables(self) -> list[Tables]:
+        """For each of the short factors, and then for the whole ones."""
+
+        def for_tags(chain: Chain) -> Lookup:
+            table = chain.smoothed.table
+            return Lookup.for_tags(table, chain.columns, chain.weight, self.tag_probs)
+
+        def for_words(chain: Chain) -> Lookup:
+            table, entries = chain.smoothed.table, self.targets[chain.target_map]
+            return Lookup.for_words(table, chain.columns, chain.weight, entries, self.lexicon.tag)
+
+        whole = Tables(
+            list(map(for_tags, self.tag_chains)),
+            list(map(for_words, self.word_chains)),
+            self.lexicon,
+            self.maps,
+            self.remembered,
+            self.beam,
+            self.min_share,
+        )
+        short = [
+            whole._replace(  # the whole chains stand in for a factor that has no short ones
+                tag_chains=list(map(for_tags, factors.tag_chains)) or whole.tag_chains,
+                word_chains=list(map(for_words, factors.word_chains)) or whole.word_chains,
+            )
+            for factors in self.short
+        ]
+        return [*short, whole]
 
     def scorer(self) -> SuperArvScorer:
         return SuperArvScorer(self)
+
+    def score_batch(self, tokens: Ints) -> Floats:
+        """As with a scorer, but each beam is forgotten as soon as the next one is made."""
+        probs, lags = np.ones(len(tokens)), self.order - 1
+        at = np.flatnonzero(tokens == BOS) + 1
+        rows, weights = np.array([[BOS] * lags + [START_TAG] * lags], np.int32), np.ones(1)
+        first_row, size = np.zeros(len(at), np.int64), np.ones(len(at), np.int64)
+        while len(at):
+            step = Step(self.tables(lags), rows, weights)
+            probs[at], beams = step.probs_and_beams(first_row, size, tokens[at])
+            # Sentences that stand after the same word find each other's contexts in the cache.
+            going_on = np.flatnonzero(tokens[at] != EOS)
+            going_on = going_on[np.argsort(tokens[at[going_on]])]
+            at, rows, weights = at[going_on] + 1, beams.rows, beams.weight
+            first_row, size = offsets(beams.size)[going_on], beams.size[going_on]
+        return np.log10(np.maximum(probs, 1e-99))
 
     def tag(self, tokens: Ints, rng: np.random.Generator | None = None) -> Ints:
         """Likely tags for whole sentences, or with `rng` a draw from their posterior."""
@@ -263,81 +309,14 @@ class SuperArvScorer(Scorer):
                     states[at], words[at], None if to_open is None else to_open[at]
                 )
             return probs
-        factors = self._model.factors(int(known.max(initial=0)))
-        first_cell = self._first_cells(size, words)
-        cuts = np.searchsorted(first_cell, np.arange(0, first_cell[-1], _CELLS_PER_CALL))
-        cuts = np.unique(np.append(cuts, len(words))).tolist()
-        probs = np.empty(len(words))
-        for a, b in pairwise(cuts):
-            queries = Queries(
-                first_row[a:b], size[a:b], words[a:b], first_cell[a : b + 1] - first_cell[a]
-            )
-            joint = self._joint_probs(queries, factors)
-            probs[a:b] = np.add.reduceat(joint, queries.first_cell[:-1])
-            if to_open is not None:
-                self._open(to_open[a:b], queries, joint)
+        tables = self._model.tables(int(known.max(initial=0)))
+        step = Step(tables, self._rows.values, self._weight.values)
+        if to_open is None:
+            return step.probs(first_row, size, words)
+        probs, beams = step.probs_and_beams(first_row, size, words, self._rng)
+        self._first_row.values[to_open] = len(self._rows) + offsets(beams.size)[:-1]
+        self._size.values[to_open] = beams.size
+        self._rows.extend(beams.rows)
+        self._weight.extend(beams.weight)
+        self._previous.extend(beams.previous)
         return probs
-
-    def _joint_probs(self, queries: Queries, factors: Factors) -> Floats:
-        """P(hypothesis, tag, word) in each cell."""
-        model, rows = self._model, self._rows.values
-        trellis = lay_out(queries, model.lexicon, len(model.tags))
-        of_tag, base = np.zeros(len(trellis.pair_tag)), model.tag_probs.take(trellis.pair_tag)
-        for columns, _, smoothed, weight in factors.tag_chains:
-            table = smoothed.table
-            paths = find_paths(table, column_values(columns, model.maps, rows, trellis.row))
-            of_tag += weight * find_probs(table, paths, trellis.pair_row, trellis.pair_tag, base)
-        of_tag *= self._weight.values.take(trellis.row.take(trellis.pair_row))
-        # A chain that reads no earlier tags has one answer for a whole beam.
-        ones = np.ones_like(queries.size)
-        narrow = Queries(
-            queries.first_row, ones, queries.word, self._first_cells(ones, queries.word)
-        )
-        tags = np.diff(narrow.first_cell)
-        narrow_trellis = lay_out(narrow, model.lexicon, len(model.tags))
-        of_word = np.zeros(len(narrow_trellis.pair))
-        self._add_word_probs(factors, narrow_trellis, of_word, reading_tags=False)
-        of_word = of_word.repeat(queries.size.repeat(tags))
-        self._add_word_probs(factors, trellis, of_word, reading_tags=True)
-        return of_word * of_tag.take(trellis.pair)
-
-    def _add_word_probs(
-        self, factors: Factors, trellis: Trellis, out: Floats, *, reading_tags: bool
-    ) -> None:
-        for columns, target_map, smoothed, weight in factors.word_chains:
-            if (columns[:, 1] >= self._lags).any() == reading_tags:
-                table, rows = smoothed.table, trellis.row.take(trellis.pair_row)
-                values = column_values(columns, self._model.maps, self._rows.values, rows)
-                paths = find_paths(table, np.vstack([trellis.pair_tag, values]))
-                target, base, share = self._model.targets[target_map].of(trellis.entry)
-                out += weight * share * find_probs(table, paths, trellis.pair, target, base)
-
-    def _first_cells(self, size: Ints, words: Ints) -> Ints:
-        first_entry = self._model.lexicon.first_entry
-        return np.append(0, np.cumsum(size * (first_entry[words + 1] - first_entry[words])))
-
-    def _open(self, states: Ints, queries: Queries, joint: Floats) -> None:
-        model = self._model
-        most = min(len(states) * model.beam, len(joint))
-        beams = Beams(
-            np.empty(len(states), np.int64),
-            np.empty((most, 2 * self._lags), np.int32),
-            np.empty(most),
-            np.empty(most, np.int64),
-        )
-        filled = extend(
-            queries,
-            joint,
-            model.lexicon,
-            model.remembered,
-            self._rows.values,
-            model.min_share,
-            _NO_NOISE if self._rng is None else 1 / self._rng.exponential(size=len(joint)),
-            Scratch.of(model.beam),
-            beams,
-        )
-        self._first_row.values[states] = len(self._rows) + offsets(beams.size)[:-1]
-        self._size.values[states] = beams.size
-        self._rows.extend(beams.rows[:filled])
-        self._weight.extend(beams.weight[:filled])
-        self._previous.extend(beams.previous[:filled])

@@ -30,8 +30,9 @@ from bbos_asr.lm.mixture import Mixture, tuned_mixture
 from bbos_asr.lm.model import LanguageModel
 from bbos_asr.lm.superarv import chains
 from bbos_asr.lm.superarv.chains import MAPS, ChainSpec, Factor, Smoothing, TaggedText, parse_chain
+from bbos_asr.lm.superarv.forward import MAX_BEAM
 from bbos_asr.lm.superarv.lexicon import END_TAG, MAX_TAGS, START_TAG, build_lexicon
-from bbos_asr.lm.superarv.model import MAX_BEAM, MAX_ORDER, Factors, SuperArvModel
+from bbos_asr.lm.superarv.model import MAX_ORDER, Factors, SuperArvModel
 from bbos_asr.lm.superarv.tags import Tag, choose_parts, describe, extract_tags
 from bbos_asr.lm.treebank_corpus import corpus_of, training_treebank
 from bbos_asr.lm.vocabulary import BOS, EOS, Vocabulary

@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 from bbos_asr.errors import InputError
 from bbos_asr.lm import Vocabulary, load_model, save_model, score_sentences
 from bbos_asr.lm.corpus import read_on
-from bbos_asr.lm.superarv import model as model_module
+from bbos_asr.lm.model import LanguageModel
+from bbos_asr.lm.superarv import step as step_module
 from bbos_asr.lm.superarv.almost_parse import almost_parse
 from bbos_asr.lm.superarv.lexicon import START_TAG
+from bbos_asr.lm.superarv.model import SuperArvModel
 from bbos_asr.lm.superarv.training import Settings, train_superarv
 from bbos_asr.lm.vocabulary import BOS, EOS
 from tests.lm.references import distribution, mutations, ngram_counts
@@ -92,6 +94,14 @@ def test_the_forward_pass_equals_brute_force(model, line):
     )
 
 
+def test_scores_do_not_depend_on_how_many_levels_are_tabulated(model, monkeypatch):
+    """A model this small has all its tag chains' levels in the table, and a real one only some."""
+    whole = score_sentences(model, DEV)
+    for most_probs in (0, 200):
+        monkeypatch.setattr("bbos_asr.lm.superarv.lookup._MOST_TABULATED_PROBS", most_probs)
+        assert score_sentences(replace(model), DEV) == pytest.approx(whole, abs=1e-9)
+
+
 def test_drawn_tags_follow_the_posterior(model):
     tokens = read_on(["SAW UNSEEN FISH"] * 4000, model.vocabulary).tokens
     joint = joint_probs(model, tokens[1:5])
@@ -123,7 +133,7 @@ def test_states_made_late_score_as_those_made_at_once(model, words):
 def test_scores_do_not_depend_on_the_batch(model, monkeypatch):
     together = score_sentences(model, DEV)
     assert together[:8] == pytest.approx([score_sentences(model, [line])[0] for line in DEV[:8]])
-    monkeypatch.setattr(model_module, "_CELLS_PER_CALL", 7)
+    monkeypatch.setattr(step_module, "_CELLS_PER_CALL", 7)
     assert score_sentences(model, DEV) == pytest.approx(together)
     assert len(model.scorer().advance(np.zeros(0, int), np.zeros(0, int))[0]) == 0
 
@@ -141,6 +151,7 @@ def test_equal_histories_get_equal_handles():
 def test_forgetting_states_changes_no_score(monkeypatch):
     model = train(3)
     remembering = score_sentences(model, DEV)
+    monkeypatch.setattr(SuperArvModel, "score_batch", LanguageModel.score_batch)  # by a scorer
     monkeypatch.setattr("bbos_asr.lm.model._WORDS_BETWEEN_FORGETTING", 1)
     assert score_sentences(model, DEV) == pytest.approx(remembering)
 
