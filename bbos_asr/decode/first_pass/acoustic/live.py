@@ -37,9 +37,8 @@ class LongWindows:
         pieces = []
         while not self._window.is_last_of(self._samples_fed / self._rate):
             held, done = np.concatenate(self._chunks), self._window
-            pieces += self._joiner.add(
-                done, self._compute(held[: round(done.seconds * self._rate)])
-            )
+            posteriors = self._compute(held[: round(done.seconds * self._rate)])
+            pieces += self._joiner.add(done, posteriors)
             self._window = next(self._windows)
             self._chunks = [held[self._first_sample(self._window) - self._first_sample(done) :]]
         return pieces
