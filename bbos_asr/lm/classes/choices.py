@@ -36,6 +36,9 @@ class Partition(NamedTuple):
     def classes(self) -> int:
         return len(self.first_member) - 1
 
+    def members_of(self, class_: int) -> Ints:
+        return self.members[self.first_member[class_] : self.first_member[class_ + 1]]
+
     @classmethod
     def of(cls, classes: Ints) -> Partition:
         words = np.delete(np.arange(len(classes), dtype=np.int32), BOS)

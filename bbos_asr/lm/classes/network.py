@@ -11,10 +11,12 @@ vector, both to be read and to be predicted (Press and Wolf 2017).
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from bbos_asr.arrays.aligned import aligned_zeros
 from bbos_asr.kernel import Floats, Ints, vector_kernel
 from bbos_asr.lm.classes.choices import Partition
 from bbos_asr.lm.fields import Fields, array_field, check, check_range
@@ -24,7 +26,9 @@ FAR_WEIGHT = np.float32(0.35)
 """Of each further word in their sum, which is then about as long as one vector."""
 
 _ROWS_PER_PIECE = 512  # their activations stay in the processor's cache
-_CACHE_LINE_FLOATS = 16
+_ROWS_PER_TABLE = 1 << 16  # they hold about a tenth as many distinct words
+_LEAST_MEAN_RUN = 16  # of words of one class, for which a call of NumPy pays
+_TABULATED_SLOTS = 4  # a narrower one is multiplied as quickly as a table is read
 
 
 class Slots(NamedTuple):
@@ -65,23 +69,41 @@ class Network(NamedTuple):
     weights: Weights
 
     def summaries(self, rows: Ints) -> Floats:
-        """The vector that stands for each window's history. Quickest if sorted by the last word."""
+        """The vector that stands for each window's history."""
         summaries = np.empty((len(rows), self.weights.second_layer.shape[1]), np.float32)
-        for first in range(0, len(rows), _ROWS_PER_PIECE):
-            piece = slice(first, first + _ROWS_PER_PIECE)
-            summaries[piece] = self._summaries(rows[piece])
+        for first in range(0, len(rows), _ROWS_PER_TABLE):
+            part = slice(first, first + _ROWS_PER_TABLE)
+            self._summarise(rows[part], summaries[part])
         return summaries
 
-    def _summaries(self, rows: Ints) -> Floats:
-        weights, inputs, last_width = self.weights, self.inputs(rows), self.slots.width[0]
-        # The last word's share of the first layer is the same for a whole run of rows.
-        is_new = np.append(True, rows[1:, 1] != rows[:-1, 1])
-        biases = inputs[is_new, :last_width] @ weights.first_layer[:last_width]
+    def _summarise(self, rows: Ints, summaries: Floats) -> None:
+        """The nearest words' shares of the first layer are worked out once for each word."""
+        weights, hidden = self.weights, len(self.weights.second_layer)
+        nearest = min(_TABULATED_SLOTS, len(self.slots.start))
+        (biases, bias_of_row), *tables = (self._shares(rows, slot) for slot in range(nearest))
         biases += weights.first_bias
-        layer = inputs[:, last_width:] @ weights.first_layer[last_width:]
-        gated = np.empty((len(rows), len(weights.second_layer)), np.float32)
-        apply_gates(layer, biases, np.cumsum(is_new) - 1, gated)
-        return gated @ weights.second_layer + layer[:, 2 * gated.shape[1] :]
+
+        first_input = self.slots.start[nearest:].min(initial=len(weights.first_layer))
+        start, width, weight = self.slots
+        further = Slots(start[nearest:] - first_input, width[nearest:], weight[nearest:])
+        further_layer = weights.first_layer[first_input:]
+        for first in range(0, len(rows), _ROWS_PER_PIECE):
+            piece = slice(first, first + _ROWS_PER_PIECE)
+            inputs = np.zeros((len(rows[piece]), len(further_layer)), np.float32)
+            _gather(weights.word_vectors, further, rows[piece, nearest:], inputs)
+            layer = inputs @ further_layer
+            for shares, share_of_row in tables:
+                _add_rows(shares, share_of_row[piece], layer)
+            gated = np.empty((len(layer), hidden), np.float32)
+            apply_gates(layer, biases, bias_of_row[piece], gated)
+            np.add(gated @ weights.second_layer, layer[:, 2 * hidden :], out=summaries[piece])
+
+    def _shares(self, rows: Ints, slot: int) -> tuple[Floats, Ints]:
+        """What each distinct word in a slot adds to the first layer, and each row's word."""
+        start, width, weight = (field[slot] for field in self.slots)
+        words, word_of_row = np.unique(rows[:, 1 + slot], return_inverse=True)
+        vectors = weight * self.weights.word_vectors[words, :width]
+        return vectors @ self.weights.first_layer[start : start + width], word_of_row
 
     def inputs(self, rows: Ints) -> Floats:
         inputs = np.zeros((len(rows), len(self.weights.first_layer)), np.float32)
@@ -100,6 +122,20 @@ class Network(NamedTuple):
         classes = partition.of_class.target[words]
         _score_words(self.weights, partition, summaries, classes, scores)
         return scores
+
+    def word_scores_by_class(self, summaries: Floats, words: Ints, partition: Partition) -> Floats:
+        """As `word_scores`, with one product of matrices for each run of one class."""
+        classes, weights = partition.of_class.target[words], self.weights
+        edges = [*np.flatnonzero(np.diff(classes, prepend=-1)).tolist(), len(words)]
+        if len(words) < _LEAST_MEAN_RUN * len(edges):
+            return self.word_scores(summaries, words, partition)
+        scores = []
+        for first, stop in pairwise(edges):
+            members = partition.members_of(classes[first])
+            own = summaries[first:stop] @ weights.word_vectors[members].T
+            own += weights.word_bias[members]
+            scores.append(own.reshape(-1))
+        return np.concatenate(scores)
 
     def as_stored(self) -> Network:
         """With the rounding of the store, so that saving changes no score."""
@@ -148,10 +184,8 @@ def weight_shapes(
 
 
 def aligned(values: Floats) -> Floats:
-    """A float32 copy that starts on a cache line, so that no vector load straddles two."""
-    room = np.empty(values.size + _CACHE_LINE_FLOATS, np.float32)
-    first = -(room.ctypes.data // room.itemsize) % _CACHE_LINE_FLOATS
-    copy = room[first : first + values.size].reshape(values.shape)
+    """A float32 copy that starts on a cache line."""
+    copy = aligned_zeros(values.size, np.float32).reshape(values.shape)
     copy[...] = values
     return copy
 
@@ -177,11 +211,20 @@ def add_scaled(target: Floats, scale: np.float32, source: Floats) -> None:
 
 
 @vector_kernel
+def _add_rows(table: Floats, chosen: Ints, out: Floats) -> None:
+    for row in range(len(out)):
+        add_scaled(out[row], np.float32(1), table[chosen[row]])
+
+
+@vector_kernel
 def _gather(vectors: Floats, slots: Slots, rows: Ints, inputs: Floats) -> None:
-    for row in range(len(rows)):
-        for slot, start in enumerate(slots.start):
-            own = inputs[row, start : start + slots.width[slot]]
-            add_scaled(own, slots.weight[slot], vectors[rows[row, 1 + slot]])
+    for slot in range(len(slots.start)):
+        start, width = np.uint64(slots.start[slot]), np.uint64(slots.width[slot])
+        weight = slots.weight[slot]
+        for row in range(len(rows)):
+            own, vector = inputs[row], vectors[rows[row, 1 + slot]]
+            for at in range(width):
+                own[start + np.uint64(at)] += weight * vector[at]
 
 
 @vector_kernel

@@ -60,6 +60,8 @@ class ProductModel(WindowModel):
         default_factory=lambda: np.ones((len(FACTORS), REACHES), np.float32)
     )
 
+    tokens_per_batch = 1 << 17  # the more there are, the more histories and words they share
+
     def __post_init__(self) -> None:
         of_experts = words_back([e.columns for e in self.class_experts + self.word_experts])
         self.history_words = max(of_experts, len(self.network.slots.start) if self.network else 1)
@@ -133,7 +135,8 @@ class ProductModel(WindowModel):
             return None
         if factor == OF_CLASS:
             return self.network.class_scores(questions.summaries).reshape(-1)
-        return self.network.word_scores(questions.summaries, questions.words, self.partition)
+        words = questions.words
+        return self.network.word_scores_by_class(questions.summaries, words, self.partition)
 
     def scores(
         self, factor: int, questions: Questions, starts: Ints, network_scores: Floats | None

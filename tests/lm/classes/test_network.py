@@ -51,6 +51,16 @@ def test_the_network_follows_its_formulae_and_sums_to_one(network):
     assert_sums_to_one(model, LINES)
 
 
+@pytest.mark.parametrize("tabulated_slots", [1, 2, 16])
+def test_the_shortcuts_for_large_batches_follow_the_formulae(network, tabulated_slots, monkeypatch):
+    shortcuts = {"TABULATED_SLOTS": tabulated_slots, "ROWS_PER_TABLE": 5, "ROWS_PER_PIECE": 2}
+    for name, value in (shortcuts | {"LEAST_MEAN_RUN": 1}).items():
+        monkeypatch.setattr(f"bbos_asr.lm.classes.network._{name}", value)
+    model = ProductModel(CORPUS.vocabulary, np.array([WORDS, CLASSES]), [], [], network)
+    expected = [literal_prob(network.weights, row) for row in ROWS]
+    assert model.window_probs(ROWS) == pytest.approx(expected, rel=1e-4)
+
+
 def test_the_gradient_is_that_of_the_likelihood(network):
     ones = (np.ones((len(ROWS), size), "f4") for size in (network.slots.inputs, SETTINGS.hidden))
     lane = network_training._Lane(ROWS, *ones, np.zeros_like(network.weights.word_vectors))
