@@ -7,7 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bbos_asr.decode.first_pass.ctc.byte_fallback import begins_unspaced_character, byte_letter
+from bbos_asr.decode.first_pass.ctc.byte_fallback import (
+    begins_unspaced_character,
+    byte_letter,
+    byte_level_letters,
+)
 from bbos_asr.errors import InputError
 
 NEVER, ALWAYS, SOMETIMES = range(3)
@@ -22,6 +26,7 @@ _WORD_START_MARKS = {"▁": 1, "Ġ": 2, " ": 2}
 _CONTINUATION_MARK = "##"
 _MARKS_AT_THE_END = ("▁", "</w>", "@@")
 _IS_SPECIAL = re.compile(r"<[^<>]+>|\[[^\[\]]+\]").fullmatch
+_SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f]")
 _IS_DISAMBIGUATION = re.compile(r"#\d+").fullmatch
 # Thai, Lao, Burmese, Khmer, kana and Han are written without blanks between words.
 _IS_UNSPACED = re.compile(
@@ -96,9 +101,11 @@ def _spell(
         if name == separator:
             return "", ALWAYS
         if (byte := byte_letter(name)) is not None:
-            return _role_of_byte(byte)
+            return _role_of_bytes(byte)
         if _IS_SPECIAL(name):
             return "", NEVER
+        if marks[:1] == ["Ġ"]:
+            return _role_of_bytes(byte_level_letters(name))
         if marks and name.startswith(marks[0]):
             return name[1:].strip(), ALWAYS
         if has_continuations and not name.startswith(_CONTINUATION_MARK):
@@ -118,12 +125,12 @@ def _spell(
     return letters, starts_word, style
 
 
-def _role_of_byte(letter: str) -> tuple[str, int]:
-    if letter.isspace():
-        return "", ALWAYS
-    if letter.isascii() and not letter.isprintable():
-        return "", NEVER
-    return letter, SOMETIMES if begins_unspaced_character(letter) else NEVER
+def _role_of_bytes(letters: str) -> tuple[str, int]:
+    """Bytes can spell white space, which ends a word, and control codes, which spell nothing."""
+    spelt = _SPACE_OR_CONTROL.sub("", letters)
+    if letters[:1].isspace():
+        return spelt, ALWAYS
+    return spelt, SOMETIMES if begins_unspaced_character(spelt) or _IS_UNSPACED(spelt) else NEVER
 
 
 def _refuse_marks_at_the_end(names: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Models that spell rare characters in bytes, as SentencePiece's `byte_fallback` does."""
+"""Models that spell rare characters in bytes, as byte fallback and byte-level BPE do."""
 
 import numpy as np
 import pytest
@@ -54,3 +54,16 @@ def test_half_a_character_is_a_replacement_character(lm):
 def test_k2_agrees(lm, library):
     library("k2")
     assert Decoder(PIECES, lm, engine="k2").decode(spoken("the café ï")).text == "THE CAFÉ Ï"
+
+
+@pytest.mark.parametrize("said", ["the café", "the naïve dog", "the 東京"])
+def test_byte_level_pieces_spell_what_their_own_tokenizer_read(lm, library, said):
+    tokenizers = library("tokenizers")
+    tokenizer = tokenizers.ByteLevelBPETokenizer(add_prefix_space=True)
+    tokenizer.train_from_iterator(3 * ["the café", "the dog 東"], 300, special_tokens=["<pad>"])
+    names = [tokenizer.id_to_token(column) for column in range(tokenizer.get_vocab_size())]
+    columns = tokenizer.encode(said).ids
+    logits = np.zeros((2 * len(columns), len(names)), np.float32)
+    logits[1::2, 0] = logits[2 * np.arange(len(columns)), columns] = 25
+    assert Decoder(names).decode(logits).text == said
+    assert Decoder(names, lm).decode(logits).text == said.upper()
