@@ -15,9 +15,7 @@ from bbos_asr.kernel import Floats, Ints
 from bbos_asr.lm.estimation.chain import SmoothedChain
 from bbos_asr.lm.fields import Fields, array_field, check, check_offsets, check_range
 from bbos_asr.lm.model import LanguageModel, Scorer, checked_queries
-from bbos_asr.lm.superarv.forward import (
-    MAX_BEAM,
-)
+from bbos_asr.lm.superarv.forward import MAX_BEAM
 from bbos_asr.lm.superarv.lexicon import START_TAG, TagLexicon, Targets
 from bbos_asr.lm.superarv.lookup import Lookup
 from bbos_asr.lm.superarv.step import Step, Tables
