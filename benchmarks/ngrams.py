@@ -122,7 +122,7 @@ def train_tenfold(work: Workspace) -> Race:
 def load_arpa(work: Workspace) -> Race:
     arpa = _arpa(work, "train")
     return Race(
-        "ARPA of 8M n-grams to the native store",
+        "ARPA of 8M n-grams to the native format",
         bbos("compile", arpa, "-o", work / "out.lm"),
         [Peer("KenLM build_binary", ["build_binary", arpa, work / "out.klm"], 3)],
     )
