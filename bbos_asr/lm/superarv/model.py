@@ -133,7 +133,8 @@ class SuperArvModel(LanguageModel):
         """As with a scorer, but each beam is forgotten as soon as the next one is made."""
         probs, lags = np.ones(len(tokens)), self.order - 1
         at = np.flatnonzero(tokens == BOS) + 1
-        rows, weights = np.array([[BOS] * lags + [START_TAG] * lags], np.int32), np.ones(1)
+        rows: Ints = np.array([[BOS] * lags + [START_TAG] * lags], np.int32)
+        weights: Floats = np.ones(1)
         first_row, size = np.zeros(len(at), np.int64), np.ones(len(at), np.int64)
         while len(at):
             step = Step(self.tables(lags), rows, weights)
@@ -301,7 +302,7 @@ class SuperArvScorer(Scorer):
         first_row, size = self.beams(states)
         known = (self._rows.values[first_row, : self._lags] >= 0).sum(axis=1)
         if len(known) and known.min() < known.max():
-            probs = np.empty(len(words))
+            probs: Floats = np.empty(len(words))
             for at in (known == known.min(), known != known.min()):
                 probs[at] = self._step(
                     states[at], words[at], None if to_open is None else to_open[at]
