@@ -8,6 +8,9 @@ import pytest
 from tests.conftest import lacking
 from tests.recipe.running import CHECKOUT, lattice_settings, run, table
 
+# NumPy 1 has no wheels for Python 3.13 and later.
+OLDEST_NUMPY = "numpy==1.26.*" if sys.version_info < (3, 13) else "numpy>=2"
+
 
 def wheel(folder):
     run("-m", "build", "--outdir", folder, CHECKOUT, script=sys.executable)  # by way of the sdist
@@ -20,7 +23,7 @@ def git_url(folder):
     return f"git+{CHECKOUT.as_uri()}"
 
 
-@pytest.mark.parametrize(("source", "numpy"), [(wheel, "numpy>=2"), (git_url, "numpy==1.26.*")])
+@pytest.mark.parametrize(("source", "numpy"), [(wheel, "numpy>=2"), (git_url, OLDEST_NUMPY)])
 def test_an_install_runs_the_recipe(demo_data, tmp_path, source, numpy):
     run("-m", "venv", tmp_path / "env", script=sys.executable)
     programs, work = tmp_path / "env/bin", tmp_path / "my recipe"
