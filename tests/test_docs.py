@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -58,11 +59,18 @@ def inputs(demo_data, tmp_path_factory):
     return folder
 
 
+def examples_of(page):
+    """Each block's language and code. Some Pythons have no k2, and there its blocks stay out."""
+    has_k2 = find_spec("k2") is not None
+    blocks = BLOCK.findall(page.read_text())
+    return [(language, code) for language, code in blocks if has_k2 or "--engine k2" not in code]
+
+
 def run_examples(page, folder):
     """Run a page's blocks, and return what they print. Its Python blocks are one session."""
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     python, programs, printed = "", [], ""
-    for language, code in BLOCK.findall(page.read_text()):
+    for language, code in examples_of(page):
         if language == "python":
             python += code
         else:
@@ -75,7 +83,7 @@ def run_examples(page, folder):
 
 
 def outputs_of(page):
-    blocks = (code for language, code in BLOCK.findall(page.read_text()) if language == "sh")
+    blocks = (code for language, code in examples_of(page) if language == "sh")
     return OUTPUT.findall("".join(blocks))
 
 

@@ -199,7 +199,7 @@ def test_a_streams_long_windows_are_those_of_the_whole(tiny, seconds, rate):
 @pytest.mark.parametrize("chunk_bytes", [3201, 10**6])
 def test_a_stream_of_audio_gives_the_words_of_the_whole(tiny, own_cache, chunk_bytes):
     lm = train_ngram(["AB CAB", "BA AB CA"], "wb", 2)
-    recognizer = Recognizer(tiny[0], lm, phrases=["ABBA"])
+    recognizer = Recognizer(tiny[0], lm, phrases=["ABBA"], word_penalty=-3)  # for many words
     cached = list(own_cache.rglob("*"))
     pcm = (noise(8) * 32768).astype("<i2").tobytes()
     stream, partials = recognizer.stream(), []
