@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchmarks.harness import Command, bbos, without_cache
-from benchmarks.scaling.inputs import ACOUSTIC_MODEL, NEURAL_LM, OLD_LM, TOKENS, WORDS, Inputs
+from benchmarks.scaling.inputs import NEURAL_LM, OLD_LM, TOKENS, WORDS, Inputs
+from tests.demo_data import ACOUSTIC_MODEL
 
 
 def on_text(given: Inputs) -> Iterator[tuple[str, Command]]:

@@ -24,7 +24,7 @@ from bbos_asr.errors import InputError
 from bbos_asr.kernel import Floats, Ints
 from bbos_asr.text.transcripts import id_from_name
 
-PIECE_ENTRIES, _CHARACTERS_A_WORD = 1 << 12, 5
+_PIECE_ENTRIES, _CHARACTERS_A_WORD = 1 << 12, 5
 _ENDINGS = re.compile(r"(?<=.)(\.(nbest|score|jsonl?|tsv|txt))*(\.(gz|bz2|xz|zst))?$")
 
 
@@ -90,7 +90,7 @@ def make_lists(
 ) -> Iterator[Lattices]:
     """Batches of lists, from hypotheses that come an utterance at a time."""
     hypotheses = iter(hypotheses)
-    pieces = map(Entries.of, iter(lambda: list(islice(hypotheses, PIECE_ENTRIES)), []))
+    pieces = map(Entries.of, iter(lambda: list(islice(hypotheses, _PIECE_ENTRIES)), []))
     return lists_from_pieces(pieces, table, path, system)
 
 
